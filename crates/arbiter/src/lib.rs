@@ -1,0 +1,1 @@
+//! One arbiter that schedules the packets of many clients.

@@ -1,0 +1,1 @@
+//! The packet pool and its descriptors.

@@ -1,0 +1,3 @@
+//! A packet scheduler that shares one link exactly among many senders.
+
+fn main() {}

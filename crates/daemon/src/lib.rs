@@ -1,0 +1,1 @@
+//! A configuration wired into a pipeline.

@@ -1,0 +1,1 @@
+//! When to poll, sleep or block, and the race for a queue.

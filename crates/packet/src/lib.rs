@@ -1,0 +1,1 @@
+//! Frame parsing, flow keys and classification.

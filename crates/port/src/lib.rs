@@ -1,0 +1,1 @@
+//! Network ports behind one batch trait.

@@ -1,0 +1,1 @@
+//! Scheduling algorithms, the class tree and the link clock.
