@@ -1,0 +1,9 @@
+//! What tests need from the machine: programs, public captures, and the clock to themselves.
+//!
+//! Each request either succeeds or skips the test with a reason. A skip fails when `CI` is set.
+
+mod needs;
+mod turn;
+
+pub use needs::{corpus, has_programs, skip};
+pub use turn::{Turn, take_turn};
