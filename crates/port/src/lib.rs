@@ -1,1 +1,23 @@
 //! Network ports behind one batch trait.
+//!
+//! Frames come in by [`Port::receive`], in buffers of the caller's pool, and leave by
+//! [`Port::send`]. A forwarder is those two calls in a loop:
+//!
+//! ```
+//! use fairwire_buffer::{Capacity, Pool};
+//! use fairwire_port::{MemoryPort, Port};
+//!
+//! let mut cache = Pool::new(Capacity { frames: 1024, bytes: 1 << 20 })?.cache();
+//! let (near, far) = MemoryPort::pair(1, 256)?;
+//! let mut frames = vec![cache.copy(b"a frame").unwrap()];
+//! near.send(0, &mut cache, &mut frames)?;
+//! assert_eq!(far.receive(0, &mut cache, &mut frames, 32)?, 1);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+mod exclusive;
+mod memory;
+mod port;
+
+pub use memory::MemoryPort;
+pub use port::{Losses, Port};

@@ -1,0 +1,124 @@
+//! The pool's memory, and the free buffers that no cache holds.
+#![allow(unsafe_code)]
+
+use std::cell::UnsafeCell;
+use std::io;
+use std::ptr::NonNull;
+use std::sync::atomic::Ordering;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use memmap2::{MmapOptions, MmapRaw};
+
+use crate::Offload;
+use crate::frame::{Descriptor, Frame, Slot};
+use crate::layout::{SHELVES, Shelf, batch};
+
+pub(crate) struct Depot {
+    shelves: [Shelf; SHELVES],
+    slots: MmapRaw,
+    bytes: MmapRaw,
+    stock: Mutex<Stock>,
+}
+
+#[derive(Default)]
+struct Stock {
+    /// Handles of buffers that came back. The last is the warmest, and goes out first.
+    free: [Vec<u32>; SHELVES],
+    /// How many of each shelf's buffers have ever gone out. The rest are untouched memory.
+    used: [usize; SHELVES],
+    out: usize,
+    /// Frames point into the depot without counting, so it holds itself while any is out.
+    keep_alive: Option<Arc<Depot>>,
+}
+
+impl Depot {
+    pub fn new(shelves: [Shelf; SHELVES]) -> io::Result<Self> {
+        let map = |len| MmapOptions::new().len(len).no_reserve_swap().map_anon();
+        let last = shelves[SHELVES - 1];
+        Ok(Self {
+            shelves,
+            slots: map(last.end_handle() * size_of::<Slot>())?.into(),
+            bytes: map(last.end_offset())?.into(),
+            stock: Mutex::default(),
+        })
+    }
+
+    #[inline]
+    pub fn handles(&self) -> usize {
+        self.slots.len() / size_of::<Slot>()
+    }
+
+    pub fn out(&self) -> usize {
+        self.stock().out
+    }
+
+    fn stock(&self) -> MutexGuard<'_, Stock> {
+        self.stock.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    #[inline]
+    fn slot(&self, handle: usize) -> Option<NonNull<Slot>> {
+        let slots = self.slots.as_mut_ptr().cast::<Slot>();
+        NonNull::new(slots.wrapping_add(handle)).filter(|_| handle < self.handles())
+    }
+
+    #[inline]
+    pub fn claim(&self, handle: u32) -> Option<Frame> {
+        let slot = self.slot(handle as usize)?;
+        // SAFETY: the slot is inside the mapping, and one never used is zeros: a valid `false`.
+        let parked = unsafe { &(*slot.as_ptr()).parked };
+        // SAFETY: the frame's last owner gave it up by setting the flag, and one swap sees that.
+        (parked.swap(false, Ordering::Acquire)).then(|| unsafe { Frame::own(slot) })
+    }
+
+    /// Moves up to a batch of a shelf's buffers into `frames`.
+    pub fn take(self: &Arc<Self>, shelf: usize, frames: &mut Vec<Frame>) {
+        let mut stock = self.stock();
+        for _ in 0..batch(shelf) {
+            let slot = match stock.free[shelf].pop() {
+                Some(handle) => self.slot(handle as usize),
+                None => self.first_use(shelf, &mut stock.used[shelf]),
+            };
+            let Some(slot) = slot else { break };
+            stock.out += 1;
+            stock.keep_alive.get_or_insert_with(|| Arc::clone(self));
+            // SAFETY: the buffer was free or new, so it has no other owner.
+            frames.push(unsafe { Frame::own(slot) });
+        }
+    }
+
+    fn first_use(self: &Arc<Self>, index: usize, used: &mut usize) -> Option<NonNull<Slot>> {
+        let shelf = self.shelves[index];
+        let handle = shelf.first + *used;
+        let slot = self.slot(handle).filter(|_| *used < shelf.count)?;
+        let offset = shelf.offset + *used * shelf.stride;
+        *used += 1;
+        let descriptor = Descriptor {
+            depot: Arc::as_ptr(self),
+            data: self.bytes.as_mut_ptr().wrapping_add(offset),
+            len: 0,
+            handle: handle as u32,
+            shelf: index as u8,
+            offload: Offload::default(),
+            stamp: 0,
+        };
+        // SAFETY: the slot is inside the mapping and has no owner yet. A stray `claim` touches
+        // only its flag, which is left alone here.
+        unsafe { UnsafeCell::raw_get(&raw const (*slot.as_ptr()).descriptor).write(descriptor) };
+        Some(slot)
+    }
+
+    /// Takes back buffers as (shelf, handle).
+    pub fn give(self: &Arc<Self>, buffers: impl Iterator<Item = (usize, u32)>) {
+        let mut stock = self.stock();
+        for (shelf, handle) in buffers {
+            stock.free[shelf].push(handle);
+            stock.out -= 1;
+        }
+        if stock.out == 0 {
+            stock.keep_alive = None;
+        }
+    }
+}
+
+const _: () = assert!(size_of::<Slot>() == 64);

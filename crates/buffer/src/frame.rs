@@ -1,0 +1,170 @@
+//! A frame: the one owner of a buffer.
+#![allow(unsafe_code)]
+
+use std::cell::UnsafeCell;
+use std::mem::ManuallyDrop;
+use std::ops::{Deref, DerefMut};
+use std::ptr::NonNull;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::{fmt, iter, slice};
+
+use crate::Offload;
+use crate::depot::Depot;
+use crate::layout::shelf_for;
+
+/// What the pool keeps for each buffer, in a cache line of its own.
+#[repr(align(64))]
+pub(crate) struct Slot {
+    /// Set while the frame travels as a handle and has no owner.
+    pub parked: AtomicBool,
+    pub descriptor: UnsafeCell<Descriptor>,
+}
+
+pub(crate) struct Descriptor {
+    pub depot: *const Depot,
+    pub data: *mut u8,
+    pub len: u32,
+    pub handle: u32,
+    pub shelf: u8,
+    pub offload: Offload,
+    pub stamp: u64,
+}
+
+/// A frame's bytes, in a buffer of the pool. It dereferences to them.
+///
+/// Dropping a frame frees it under the pool's lock; [`Cache::free`](crate::Cache::free) takes none.
+pub struct Frame(NonNull<Slot>);
+
+// SAFETY: a frame is the only way to its descriptor and bytes, like a `Box`.
+unsafe impl Send for Frame {}
+// SAFETY: a shared frame only reads.
+unsafe impl Sync for Frame {}
+
+impl Frame {
+    /// # Safety
+    ///
+    /// The slot's descriptor is written, its depot counts it as out, and nothing else owns it.
+    #[inline]
+    pub(crate) unsafe fn own(slot: NonNull<Slot>) -> Self {
+        Self(slot)
+    }
+
+    #[inline]
+    pub(crate) fn descriptor(&self) -> &Descriptor {
+        // SAFETY: this frame owns the slot, and the depot lives while any frame is out.
+        unsafe { &*self.0.as_ref().descriptor.get() }
+    }
+
+    #[inline]
+    fn descriptor_mut(&mut self) -> &mut Descriptor {
+        // SAFETY: as in `descriptor`, and the frame is borrowed exclusively.
+        unsafe { &mut *self.0.as_ref().descriptor.get() }
+    }
+
+    /// Starts a new life of `len` bytes.
+    #[inline]
+    pub(crate) fn reset(&mut self, len: usize) {
+        let descriptor = self.descriptor_mut();
+        debug_assert_eq!(shelf_for(len), descriptor.shelf.into());
+        descriptor.len = len as u32;
+        descriptor.offload = Offload::default();
+        descriptor.stamp = 0;
+    }
+
+    /// Gives up the buffer without freeing it: its shelf and handle.
+    #[inline]
+    pub(crate) fn release(self) -> (usize, u32) {
+        let frame = ManuallyDrop::new(self);
+        (frame.descriptor().shelf.into(), frame.descriptor().handle)
+    }
+
+    /// Parks the frame until [`Pool::claim`](crate::Pool::claim) is called with the result.
+    #[inline]
+    #[must_use = "a frame that is never claimed is never freed"]
+    pub fn into_handle(self) -> u32 {
+        let slot = self.0;
+        let (_, handle) = self.release();
+        // SAFETY: the buffer still counts as out, so the depot lives.
+        unsafe { slot.as_ref() }
+            .parked
+            .store(true, Ordering::Release);
+        handle
+    }
+
+    /// Shortens the frame to `len` bytes, if it is longer.
+    #[inline]
+    pub fn truncate(&mut self, len: usize) {
+        self.descriptor_mut().len = self.len().min(len) as u32;
+    }
+
+    /// The work still to be done on the frame.
+    #[inline]
+    pub fn offload(&self) -> Offload {
+        self.descriptor().offload
+    }
+
+    /// Sets the work still to be done on the frame.
+    #[inline]
+    pub fn set_offload(&mut self, offload: Offload) {
+        self.descriptor_mut().offload = offload;
+    }
+
+    /// A word that stays with the frame, such as its time of arrival. It starts as zero.
+    #[inline]
+    pub fn stamp(&self) -> u64 {
+        self.descriptor().stamp
+    }
+
+    /// Sets the word that stays with the frame.
+    #[inline]
+    pub fn set_stamp(&mut self, stamp: u64) {
+        self.descriptor_mut().stamp = stamp;
+    }
+}
+
+impl Deref for Frame {
+    type Target = [u8];
+
+    #[inline]
+    fn deref(&self) -> &[u8] {
+        let descriptor = self.descriptor();
+        // SAFETY: `len` never exceeds the buffer, which is mapped memory that this frame owns.
+        unsafe { slice::from_raw_parts(descriptor.data, descriptor.len as usize) }
+    }
+}
+
+impl DerefMut for Frame {
+    #[inline]
+    fn deref_mut(&mut self) -> &mut [u8] {
+        let descriptor = self.descriptor_mut();
+        // SAFETY: as in `deref`, and the frame is borrowed exclusively.
+        unsafe { slice::from_raw_parts_mut(descriptor.data, descriptor.len as usize) }
+    }
+}
+
+impl Drop for Frame {
+    fn drop(&mut self) {
+        let &Descriptor {
+            depot,
+            shelf,
+            handle,
+            ..
+        } = self.descriptor();
+        // SAFETY: the pointer came from an `Arc`, which holds itself while this frame is out.
+        let depot = unsafe {
+            Arc::increment_strong_count(depot);
+            Arc::from_raw(depot)
+        };
+        depot.give(iter::once((shelf.into(), handle)));
+    }
+}
+
+impl fmt::Debug for Frame {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Frame")
+            .field("len", &self.len())
+            .field("offload", &self.offload())
+            .finish()
+    }
+}
