@@ -1,0 +1,68 @@
+//! The Internet checksum (RFC 1071).
+
+use crate::wire::put16;
+
+/// Where the checksum stands in a UDP header.
+pub(crate) const IN_UDP: usize = 6;
+/// Where the checksum stands in a TCP header.
+pub(crate) const IN_TCP: usize = 16;
+const IN_IPV4: usize = 10;
+
+/// Completes a checksum that the sender left to the card.
+///
+/// The field, `offset` bytes past `start`, holds the pseudo-header's sum, and the checksum covers
+/// all from `start` on. Returns false, and changes nothing, if the field is outside the frame.
+pub fn finish(frame: &mut [u8], start: usize, offset: usize) -> bool {
+    let covered = frame.get_mut(start..).unwrap_or_default();
+    if covered.len() < offset.saturating_add(2) {
+        return false;
+    }
+    let checksum = match of(covered) {
+        // To UDP, zero means that there is no checksum.
+        0 if offset == IN_UDP => 0xffff,
+        checksum => checksum,
+    };
+    put16(covered, offset, checksum);
+    true
+}
+
+/// The checksum of `bytes`: zero if they hold a right one.
+pub(crate) fn of(bytes: &[u8]) -> u16 {
+    !sum(bytes)
+}
+
+/// Writes the checksum of an IPv4 header, which is all of `header`.
+pub(crate) fn seal_ipv4(header: &mut [u8]) {
+    put16(header, IN_IPV4, 0);
+    put16(header, IN_IPV4, of(header));
+}
+
+/// The sum over the pseudo-header of the IP packet that `packet` starts with.
+pub(crate) fn pseudo_header(packet: &[u8], protocol: u8, transport_len: usize) -> u16 {
+    let addresses = match packet[0] >> 4 {
+        4 => &packet[12..20],
+        _ => &packet[8..40],
+    };
+    carry(u64::from(sum(addresses)) + u64::from(protocol) + transport_len as u64)
+}
+
+/// The checksum after one of its words changed (RFC 1624, equation 3).
+pub(crate) fn update(checksum: u16, old: u16, new: u16) -> u16 {
+    !carry(u64::from(!checksum) + u64::from(!old) + u64::from(new))
+}
+
+/// The sum is the same in either byte order, so words are added as they lie, which vectorises.
+fn sum(bytes: &[u8]) -> u16 {
+    let (words, rest) = bytes.as_chunks::<4>();
+    let mut last = [0; 4];
+    last[..rest.len()].copy_from_slice(rest);
+    let value = |word: &[u8; 4]| u64::from(u32::from_ne_bytes(*word));
+    u16::from_be(carry(words.iter().map(value).sum::<u64>() + value(&last)))
+}
+
+fn carry(mut sum: u64) -> u16 {
+    while sum > 0xffff {
+        sum = (sum >> 16) + (sum & 0xffff);
+    }
+    sum as u16
+}

@@ -1,0 +1,237 @@
+//! Finds rules that can never choose a packet.
+//!
+//! Every flaw reported is certain. A rule that only several others hide together is not found.
+
+use super::compile::Levels;
+use super::index::Subject;
+use super::variant::{Rank, Test, Variant};
+use super::{Classifier, Direction, Rule, Ruleset};
+use crate::summary::{DST, PORT_MASK, SRC, flag, shift, word};
+use crate::wire::protocol;
+
+/// A rule is compared one by one with an ancestor's, so with more than this many it is not.
+const MAX_COMPARED: usize = 64;
+
+/// Why a rule never chooses a packet.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Flaw {
+    /// Its keys cannot all hold.
+    Contradiction,
+    /// The rule with this index takes all its packets first.
+    HiddenBy(usize),
+    /// It matches nothing that the ancestor with this index does.
+    Outside(u32),
+}
+
+impl Ruleset {
+    /// The rules that never choose a packet in either direction, by index and in order.
+    ///
+    /// `classifiers` are what [`Ruleset::compile`] returned.
+    pub fn flaws(&self, classifiers: &[Classifier; 2]) -> Vec<(usize, Flaw)> {
+        let mut by_class: Vec<u32> = (0..self.rules.len() as u32).collect();
+        by_class.sort_by_key(|&rule| self.rules[rule as usize].0);
+        let levels = Levels::new(self);
+        let mut inspector = Inspector {
+            ruleset: self,
+            classifiers,
+            by_class,
+            above: &levels.above,
+            tests: Vec::new(),
+            regions: Vec::new(),
+        };
+        let mut flaws = Vec::new();
+        for level in levels.iter() {
+            let ancestors = inspector.ancestors(level.class);
+            for &rule in level.rules {
+                let flaw = inspector.flaw(rule as usize, level.class, &ancestors);
+                flaws.extend(flaw.map(|flaw| (rule as usize, flaw)));
+            }
+        }
+        flaws.sort_unstable_by_key(|&(rule, _)| rule);
+        flaws
+    }
+}
+
+/// A class that a packet must match on its way to a level.
+struct Ancestor {
+    class: u32,
+    /// `None` if there are too many to compare.
+    regions: Option<Vec<(Variant, Region)>>,
+    /// The best rank that its rules can have, in each direction.
+    ranks: [Rank; 2],
+}
+
+struct Inspector<'a> {
+    ruleset: &'a Ruleset,
+    classifiers: &'a [Classifier; 2],
+    by_class: Vec<u32>,
+    above: &'a [Option<u32>],
+    tests: Vec<Test>,
+    regions: Vec<(Variant, Region)>,
+}
+
+impl Inspector<'_> {
+    fn ancestors(&mut self, class: Option<u32>) -> Vec<Ancestor> {
+        let above = self.above;
+        let classes = std::iter::successors(class, |&class| above[class as usize]);
+        classes.map(|class| self.ancestor(class)).collect()
+    }
+
+    fn ancestor(&mut self, class: u32) -> Ancestor {
+        let rules = &self.ruleset.rules;
+        let start = self
+            .by_class
+            .partition_point(|&rule| rules[rule as usize].0 < class);
+        let own = self.by_class[start..].iter().map(|&rule| rule as usize);
+        let own = own.take_while(|&rule| rules[rule].0 == class);
+        if own.clone().nth(MAX_COMPARED).is_some() {
+            return Ancestor {
+                class,
+                regions: None,
+                ranks: [Rank::NONE; 2],
+            };
+        }
+        let (mut regions, mut ranks) = (Vec::new(), [Rank::NONE; 2]);
+        for index in own {
+            let rule = &rules[index].1;
+            regions.extend(Region::all(rule, &mut self.tests));
+            for variant in Variant::all(rule) {
+                for (rank, direction) in ranks.iter_mut().zip(Direction::BOTH) {
+                    *rank = variant.rank(rule, index, direction).max(*rank);
+                }
+            }
+        }
+        Ancestor {
+            class,
+            regions: Some(regions),
+            ranks,
+        }
+    }
+
+    fn flaw(&mut self, index: usize, level: Option<u32>, ancestors: &[Ancestor]) -> Option<Flaw> {
+        let rule = &self.ruleset.rules[index].1;
+        self.regions.clear();
+        self.regions.extend(Region::all(rule, &mut self.tests));
+        if self.regions.is_empty() {
+            return Some(Flaw::Contradiction);
+        }
+        let own = |variant: Variant, direction| variant.rank(rule, index, direction);
+        self.hidden(level, own).or_else(|| {
+            ancestors.iter().find_map(|ancestor| {
+                let theirs = ancestor.regions.as_ref()?;
+                let mut pairs = self
+                    .regions
+                    .iter()
+                    .flat_map(|(_, ours)| theirs.iter().map(move |(_, theirs)| (ours, theirs)));
+                if !pairs.any(|(ours, theirs)| ours.meet(theirs).is_some()) {
+                    return Some(Flaw::Outside(ancestor.class));
+                }
+                let level = self.above[ancestor.class as usize];
+                self.hidden(level, |_, direction| ancestor.ranks[direction as usize])
+            })
+        })
+    }
+
+    /// Whether each region of the rule at hand falls, at `level`, to a rule that beats `rank`.
+    fn hidden(
+        &self,
+        level: Option<u32>,
+        rank: impl Fn(Variant, Direction) -> Rank,
+    ) -> Option<Flaw> {
+        let mut winner = None;
+        for (classifier, direction) in self.classifiers.iter().zip(Direction::BOTH) {
+            let node = classifier.index.level(level);
+            for (variant, region) in &self.regions {
+                let best = classifier.view().best(node, region).rank;
+                if best <= rank(*variant, direction) {
+                    return None;
+                }
+                winner = winner.or(best.rule());
+            }
+        }
+        winner.map(Flaw::HiddenBy)
+    }
+}
+
+/// The packets that pass some tests.
+#[derive(Clone, Copy)]
+struct Region {
+    present: u8,
+    /// The bits of each word that are fixed, and their values.
+    known: [u64; word::COUNT],
+    bits: [u64; word::COUNT],
+    /// The least and greatest port of each end.
+    ports: [(u64, u64); 2],
+}
+
+impl Region {
+    const EVERYTHING: Self = Self {
+        present: 0,
+        known: [0; word::COUNT],
+        bits: [0; word::COUNT],
+        ports: [(0, PORT_MASK); 2],
+    };
+
+    /// The variants of `rule` that some packet can match.
+    fn all(rule: &Rule, tests: &mut Vec<Test>) -> impl Iterator<Item = (Variant, Self)> {
+        Variant::all(rule).filter_map(|variant| {
+            variant.tests(rule, tests);
+            let narrow = |region: Self, test: &Test| region.meet(&Self::of(*test));
+            Some((variant, tests.iter().try_fold(Self::EVERYTHING, narrow)?))
+        })
+    }
+
+    fn of(Test { shape, span, low }: Test) -> Self {
+        let mut region = Self::EVERYTHING;
+        let word = usize::from(shape.word);
+        region.present = shape.needs;
+        if span == 0 {
+            (region.known[word], region.bits[word]) = (shape.mask, low);
+        }
+        if shape.needs & flag::PORTS as u8 != 0 {
+            let free = PORT_MASK & !shape.mask;
+            region.ports[word - word::MAC_PORT] = (low, low + free + u64::from(span));
+        }
+        region
+    }
+
+    /// The packets in both, if there are any.
+    fn meet(&self, other: &Self) -> Option<Self> {
+        let mut both = *self;
+        both.present |= other.present;
+        for word in 0..word::COUNT {
+            if (self.bits[word] ^ other.bits[word]) & self.known[word] & other.known[word] != 0 {
+                return None;
+            }
+            both.known[word] |= other.known[word];
+            both.bits[word] |= other.bits[word];
+        }
+        for end in [SRC, DST] {
+            let (ours, theirs) = (self.ports[end], other.ports[end]);
+            both.ports[end] = (ours.0.max(theirs.0), ours.1.min(theirs.1));
+        }
+        both.is_possible().then_some(both)
+    }
+
+    fn is_possible(&self) -> bool {
+        let has = |flags: u16| u16::from(self.present) & flags == flags;
+        let protocol = |words: &[u64; word::COUNT]| (words[word::SHARED] >> shift::PROTOCOL) as u8;
+        let portless = protocol(&self.known) != 0 && !protocol::has_ports(protocol(&self.bits));
+        let clash = has(flag::V4 | flag::V6) || has(flag::PORTS) && portless;
+        !clash && self.ports.iter().all(|(least, greatest)| least <= greatest)
+    }
+}
+
+impl Subject for Region {
+    fn present(&self) -> u8 {
+        self.present
+    }
+
+    fn range(&self, word: usize, mask: u64) -> (u64, u64) {
+        if mask == PORT_MASK && word & !1 == word::MAC_PORT {
+            return self.ports[word - word::MAC_PORT];
+        }
+        let least = self.bits[word] & mask;
+        (least, least | mask & !self.known[word])
+    }
+}

@@ -1,0 +1,190 @@
+//! Rules to class.
+//!
+//! A [`Rule`] is spelled out as `variant`s, one for each end that its two-ended keys may match.
+//! A variant is a list of tests on a summary's words, with a rank. `compile` merges the variants
+//! that compete at one level of the class tree into an `index`, where tests of one shape share a
+//! hash table. A packet therefore costs a probe for each shape in use, such as each prefix length,
+//! however many rules there are. `flaws` asks the same index which rules can never win.
+
+mod compile;
+mod flaws;
+mod index;
+mod prefetch;
+mod rule;
+mod variant;
+
+use std::fmt;
+use std::str::FromStr;
+use std::sync::Arc;
+
+pub use flaws::Flaw;
+pub use rule::{Ports, Prefix, Rule, Vlan};
+pub use variant::MAX_RULES;
+
+use crate::summary::Summary;
+use index::{Index, Step, View};
+
+/// How many packets' cache misses are overlapped.
+const BATCH: usize = 64;
+
+/// Which way a packet crosses the link.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Direction {
+    /// From the first interface to the second: the destination wins a tie between ends.
+    Down,
+    /// From the second interface to the first: the source wins it.
+    Up,
+}
+
+impl Direction {
+    /// Down, then up: the order of every pair that is indexed by `direction as usize`.
+    pub const BOTH: [Self; 2] = [Self::Down, Self::Up];
+}
+
+impl fmt::Display for Direction {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(["down", "up"][*self as usize])
+    }
+}
+
+impl FromStr for Direction {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let named = |direction: &Self| text.eq_ignore_ascii_case(&direction.to_string());
+        Self::BOTH
+            .into_iter()
+            .find(named)
+            .ok_or("a direction is `down` or `up`")
+    }
+}
+
+/// A class's place in the tree.
+#[derive(Clone, Copy, Debug)]
+pub struct Branch {
+    /// The index of its parent, which is less than its own.
+    pub parent: Option<u32>,
+    /// The answer for a packet that matches this class and none below it. Less than 2^30.
+    pub leaf: u32,
+}
+
+/// A class tree and its rules.
+///
+/// A packet descends from the root. A class without rules is transparent: its children compete in
+/// its place. At each level, of the rules that match, the longest address prefix wins, then the
+/// end that the [`Direction`] favours, then the earlier rule.
+#[derive(Clone, Debug, Default)]
+pub struct Ruleset {
+    /// The classes.
+    pub classes: Vec<Branch>,
+    /// Each rule after the index of its class. At most [`MAX_RULES`].
+    pub rules: Vec<(u32, Rule)>,
+    /// The answer for a packet that matches nothing.
+    pub default: u32,
+}
+
+impl Ruleset {
+    /// The classifiers for down and for up.
+    ///
+    /// # Panics
+    ///
+    /// If a limit stated on a field is broken.
+    pub fn compile(&self) -> [Classifier; 2] {
+        let build = |direction| Classifier {
+            index: Arc::new(compile::index(self, direction)),
+            mirrored: false,
+        };
+        let down = build(Direction::Down);
+        // Rules that treat both ends alike need one index: up is down with the ends swapped.
+        let up = if self.rules.iter().all(|(_, rule)| rule.is_symmetric()) {
+            Classifier {
+                mirrored: true,
+                ..down.clone()
+            }
+        } else {
+            build(Direction::Up)
+        };
+        [down, up]
+    }
+}
+
+/// Finds the class of packets that go one way. Clones share their tables.
+#[derive(Clone, Debug)]
+pub struct Classifier {
+    index: Arc<Index>,
+    mirrored: bool,
+}
+
+impl Classifier {
+    /// The packet's leaf.
+    #[inline]
+    pub fn classify(&self, summary: &Summary) -> u32 {
+        self.descend(summary, |_| {})
+    }
+
+    /// The indexes of the rules that lead the packet to its leaf, from the root down.
+    pub fn explain(&self, summary: &Summary) -> Vec<usize> {
+        let mut rules = Vec::new();
+        self.descend(summary, |rank| rules.extend(rank.rule()));
+        rules
+    }
+
+    /// Writes each packet's leaf, fetching from memory for many packets at once.
+    ///
+    /// # Panics
+    ///
+    /// If there are fewer `leaves` than `summaries`.
+    pub fn classify_batch(&self, summaries: &[Summary], leaves: &mut [u32]) {
+        let leaves = &mut leaves[..summaries.len()];
+        if self.index.stays_in_cache() {
+            for (summary, leaf) in summaries.iter().zip(leaves) {
+                *leaf = self.classify(summary);
+            }
+            return;
+        }
+        for (summaries, leaves) in summaries.chunks(BATCH).zip(leaves.chunks_mut(BATCH)) {
+            self.descend_together(summaries, leaves);
+        }
+    }
+
+    /// Takes all packets down one level at a time: first it asks for their slots, then reads them.
+    fn descend_together(&self, summaries: &[Summary], leaves: &mut [u32]) {
+        let (index, view) = (&*self.index, self.view());
+        let mut pending: [(u32, u32); BATCH] = std::array::from_fn(|at| (at as u32, index.root));
+        let mut count = summaries.len();
+        while count > 0 {
+            for (packet, node) in &mut pending[..count] {
+                *node = view.approach(*node, &summaries[*packet as usize]);
+            }
+            for at in 0..std::mem::take(&mut count) {
+                let (packet, node) = pending[at];
+                match view.best(node, &summaries[packet as usize]).next.step() {
+                    Step::Leaf(leaf) => leaves[packet as usize] = leaf,
+                    Step::Level(node) | Step::Node(node) => {
+                        prefetch::line(&index.groups[node as usize]);
+                        pending[count] = (packet, node);
+                        count += 1;
+                    }
+                }
+            }
+        }
+    }
+
+    #[inline]
+    fn descend(&self, summary: &Summary, mut won: impl FnMut(variant::Rank)) -> u32 {
+        let mut node = self.index.root;
+        loop {
+            let hit = self.view().best(node, summary);
+            won(hit.rank);
+            match hit.next.step() {
+                Step::Leaf(leaf) => return leaf,
+                Step::Level(next) | Step::Node(next) => node = next,
+            }
+        }
+    }
+
+    #[inline]
+    fn view(&self) -> View<'_> {
+        self.index.view(self.mirrored)
+    }
+}

@@ -1,0 +1,74 @@
+//! Keeps fragments with their datagram: only the first carries the ports.
+
+use crate::flow::FlowHasher;
+use crate::parse::Framing;
+use crate::summary::{Summary, flag};
+
+const SETS: usize = 1024;
+const WAYS: usize = 4;
+
+/// Parses a stream of frames, and gives every fragment of a datagram the same protocol and ports.
+///
+/// Those are the first fragment's. When a later fragment overtakes it, the whole datagram goes
+/// without ports, so that it still shares one class and one flow queue. About the last 4,000
+/// fragmented datagrams are remembered.
+#[derive(Clone, Debug)]
+pub struct Parser {
+    framing: Framing,
+    hasher: FlowHasher,
+    /// In each set, the newest datagram first.
+    sets: Box<[[Datagram; WAYS]]>,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+struct Datagram {
+    key: u64,
+    protocol: Option<u8>,
+    ports: Option<(u16, u16)>,
+    /// The first fragment has passed, so another one means that the identification is in new use.
+    headed: bool,
+}
+
+impl Parser {
+    /// A parser for frames that start with `framing`.
+    pub fn new(framing: Framing) -> Self {
+        Self {
+            framing,
+            hasher: FlowHasher::random(),
+            sets: vec![[Datagram::default(); WAYS]; SETS].into(),
+        }
+    }
+
+    /// Reads the next frame.
+    #[inline]
+    pub fn parse(&mut self, frame: &[u8]) -> Summary {
+        let summary = Summary::parse(frame, self.framing);
+        if summary.has(flag::FRAGMENT) {
+            return self.rejoin(frame);
+        }
+        summary
+    }
+
+    /// Parsing again here leaves the usual path free to write its summary in place.
+    #[cold]
+    fn rejoin(&mut self, frame: &[u8]) -> Summary {
+        let mut fragment = Summary::parse(frame, self.framing);
+        let key = self.hasher.datagram(&fragment);
+        let set = &mut self.sets[key as usize % SETS];
+        let known = set.iter().position(|datagram| datagram.key == key);
+        set[..=known.unwrap_or(WAYS - 1)].rotate_right(1);
+        let datagram = &mut set[0];
+        let first = fragment.has(flag::FIRST_FRAGMENT);
+        if known.is_none() || first && datagram.headed {
+            *datagram = Datagram {
+                key,
+                protocol: fragment.protocol(),
+                ports: fragment.ports(),
+                headed: first,
+            };
+        }
+        datagram.headed |= first;
+        fragment.replace_transport(datagram.protocol, datagram.ports);
+        fragment
+    }
+}
