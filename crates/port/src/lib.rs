@@ -16,9 +16,17 @@
 //! ```
 
 pub mod capture;
+mod error;
 mod exclusive;
+mod interface;
 mod memory;
+mod packet;
 mod port;
+mod settings;
+mod sys;
 
+pub use error::Error;
+pub use interface::Interface;
 pub use memory::MemoryPort;
+pub use packet::{PacketOptions, PacketPort};
 pub use port::{Losses, Port};

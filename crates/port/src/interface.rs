@@ -1,0 +1,129 @@
+//! What the kernel says about a network interface.
+
+use std::io;
+
+use netlink_packet_core::{NLM_F_DUMP, NLM_F_REQUEST, NetlinkMessage, NetlinkPayload};
+use netlink_packet_route::RouteNetlinkMessage;
+use netlink_packet_route::link::{
+    InfoKind, LinkAttribute, LinkFlags, LinkInfo, LinkLayerType, LinkMessage, Prop,
+};
+use rustix::net::{AddressFamily, RecvFlags, SendFlags, SocketFlags, SocketType};
+
+use crate::Error;
+
+/// A network interface of the calling thread's namespace, as it was when it was looked up.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Interface {
+    /// Its name.
+    pub name: String,
+    /// The kernel's number for it.
+    pub index: u32,
+    /// The longest payload of a frame.
+    pub mtu: usize,
+    /// Whether it has been brought up.
+    pub is_up: bool,
+    /// Whether it is up and has a link.
+    pub has_carrier: bool,
+    /// The index of the bridge or bond that it is a member of.
+    pub master: Option<u32>,
+    pub(crate) is_veth: bool,
+    is_ethernet: bool,
+    other_names: Vec<String>,
+}
+
+impl Interface {
+    /// The Ethernet interface that has `name` as its name or as an alternative one.
+    pub fn find(name: &str) -> Result<Self, Error> {
+        let all = list(0).map_err(|cause| Error::System {
+            name: name.to_owned(),
+            action: "read the link's state",
+            cause,
+        })?;
+        let is_named = |it: &&Self| it.name == name || it.other_names.iter().any(|n| n == name);
+        match all.iter().find(is_named) {
+            Some(interface) if interface.is_ethernet => Ok(interface.clone()),
+            Some(interface) => Err(Error::NotEthernet(interface.name.clone())),
+            None => Err(Error::NoInterface {
+                name: name.to_owned(),
+                present: all
+                    .iter()
+                    .map(|it| it.name.escape_debug().to_string())
+                    .collect(),
+            }),
+        }
+    }
+
+    /// The same interface as it is now; `None` if it has been removed.
+    pub fn refresh(&self) -> io::Result<Option<Self>> {
+        match list(self.index) {
+            Err(error) if error.raw_os_error() == Some(libc::ENODEV) => Ok(None),
+            found => Ok(found?.pop()),
+        }
+    }
+
+    /// The longest frame that it carries: the MTU, the Ethernet header and two VLAN tags.
+    pub(crate) fn longest_frame(&self) -> usize {
+        self.mtu + 14 + 2 * 4
+    }
+
+    fn from_message(message: LinkMessage) -> Self {
+        let mut interface = Self {
+            index: message.header.index,
+            is_up: message.header.flags.contains(LinkFlags::Up),
+            has_carrier: message.header.flags.contains(LinkFlags::LowerUp),
+            is_ethernet: message.header.link_layer_type == LinkLayerType::Ether,
+            ..Self::default()
+        };
+        for attribute in message.attributes {
+            match attribute {
+                LinkAttribute::IfName(name) => interface.name = name,
+                LinkAttribute::Mtu(mtu) => interface.mtu = mtu as usize,
+                LinkAttribute::Controller(index) => interface.master = Some(index),
+                LinkAttribute::LinkInfo(info) => {
+                    interface.is_veth = info.contains(&LinkInfo::Kind(InfoKind::Veth));
+                }
+                LinkAttribute::PropList(properties) => {
+                    for property in properties {
+                        if let Prop::AltIfName(name) = property {
+                            interface.other_names.push(name);
+                        }
+                    }
+                }
+                _ => {}
+            }
+        }
+        interface
+    }
+}
+
+/// The interface with `index`, or all of them for zero.
+fn list(index: u32) -> io::Result<Vec<Interface>> {
+    let mut link = LinkMessage::default();
+    link.header.index = index;
+    let mut request = NetlinkMessage::from(RouteNetlinkMessage::GetLink(link));
+    request.header.flags = NLM_F_REQUEST | if index == 0 { NLM_F_DUMP } else { 0 };
+    request.finalize();
+    let mut buffer = vec![0; 64 << 10];
+    request.serialize(&mut buffer[..request.buffer_len()]);
+    let (family, kind) = (AddressFamily::NETLINK, SocketType::RAW);
+    let socket = rustix::net::socket_with(family, kind, SocketFlags::CLOEXEC, None)?;
+    rustix::net::send(&socket, &buffer[..request.buffer_len()], SendFlags::empty())?;
+
+    let mut interfaces = Vec::new();
+    while index == 0 || interfaces.is_empty() {
+        let (len, _) = rustix::net::recv(&socket, &mut buffer[..], RecvFlags::empty())?;
+        let mut rest = &buffer[..len];
+        while !rest.is_empty() {
+            let reply = NetlinkMessage::deserialize(rest).map_err(io::Error::other)?;
+            rest = &rest[reply.header.length as usize..];
+            match reply.payload {
+                NetlinkPayload::InnerMessage(RouteNetlinkMessage::NewLink(link)) => {
+                    interfaces.push(Interface::from_message(link));
+                }
+                NetlinkPayload::Error(error) => return Err(error.to_io()),
+                _ => return Ok(interfaces),
+            }
+        }
+    }
+    Ok(interfaces)
+}

@@ -1,0 +1,93 @@
+//! The socket calls that `rustix` lacks.
+#![allow(unsafe_code)]
+
+use std::io;
+use std::os::fd::{AsFd, AsRawFd};
+
+use libc::c_int;
+
+fn check(result: c_int) -> io::Result<()> {
+    if result < 0 {
+        Err(io::Error::last_os_error())
+    } else {
+        Ok(())
+    }
+}
+
+/// Sets an option of a packet socket.
+pub fn set_packet_option<T>(socket: impl AsFd, option: c_int, value: T) -> io::Result<()> {
+    let (fd, len) = (
+        socket.as_fd().as_raw_fd(),
+        size_of::<T>() as libc::socklen_t,
+    );
+    // SAFETY: the kernel reads at most `len` bytes of `value`.
+    check(unsafe { libc::setsockopt(fd, libc::SOL_PACKET, option, (&raw const value).cast(), len) })
+}
+
+/// Reads an option of a packet socket that is `N` words long.
+pub fn packet_option<const N: usize>(socket: impl AsFd, option: c_int) -> io::Result<[u32; N]> {
+    let mut value = [0; N];
+    let (fd, mut len) = (
+        socket.as_fd().as_raw_fd(),
+        size_of_val(&value) as libc::socklen_t,
+    );
+    // SAFETY: the kernel writes at most `len` bytes of `value`, and any bytes are valid words.
+    check(unsafe {
+        libc::getsockopt(
+            fd,
+            libc::SOL_PACKET,
+            option,
+            value.as_mut_ptr().cast(),
+            &mut len,
+        )
+    })?;
+    Ok(value)
+}
+
+/// Binds a packet socket to an interface. It receives frames of `protocol`: none, for zero.
+pub fn bind_packet(socket: impl AsFd, index: u32, protocol: u16) -> io::Result<()> {
+    let address = libc::sockaddr_ll {
+        sll_family: libc::AF_PACKET as u16,
+        sll_protocol: protocol.to_be(),
+        sll_ifindex: index as c_int,
+        sll_hatype: 0,
+        sll_pkttype: 0,
+        sll_halen: 0,
+        sll_addr: [0; 8],
+    };
+    let (fd, len) = (
+        socket.as_fd().as_raw_fd(),
+        size_of_val(&address) as libc::socklen_t,
+    );
+    // SAFETY: the kernel reads `len` bytes of `address`.
+    check(unsafe { libc::bind(fd, (&raw const address).cast(), len) })
+}
+
+/// Whether any frame that the socket sent is still in a queue below it.
+pub fn has_frames_in_flight(socket: impl AsFd) -> io::Result<bool> {
+    let mut bytes: c_int = 0;
+    // SAFETY: this request writes one `c_int`.
+    check(unsafe { libc::ioctl(socket.as_fd().as_raw_fd(), libc::TIOCOUTQ, &mut bytes) })?;
+    Ok(bytes > 0)
+}
+
+/// Runs the ethtool command in `words` on an interface, and leaves the answer there.
+///
+/// # Safety
+///
+/// `words` has room for the whole of that command's answer.
+pub unsafe fn ethtool(socket: impl AsFd, index: u32, words: &mut [u32]) -> io::Result<()> {
+    let name = rustix::net::netdevice::index_to_name(&socket, index)?;
+    let mut request = libc::ifreq {
+        ifr_name: [0; libc::IFNAMSIZ],
+        ifr_ifru: libc::__c_anonymous_ifr_ifru {
+            ifru_data: words.as_mut_ptr().cast(),
+        },
+    };
+    for (to, from) in request.ifr_name.iter_mut().zip(name.bytes()) {
+        *to = from as libc::c_char;
+    }
+    let fd = socket.as_fd().as_raw_fd();
+    // SAFETY: the request names the interface and points at `words`, which the caller has sized.
+    check(unsafe { libc::ioctl(fd, libc::SIOCETHTOOL as _, &mut request) })
+}
