@@ -1,0 +1,129 @@
+//! The running state of a class, and of a set of siblings.
+
+use super::timers::is_due;
+use crate::algorithm::Any;
+use crate::pace::Pace;
+use crate::queue::{Fifo, FlowQueue, Size};
+use crate::{ClassId, Nanos};
+
+/// A minimum or a maximum.
+#[derive(Clone, Copy)]
+pub(super) struct Meter {
+    pace: Pace,
+    /// How far a backlogged class may fall behind its rate, waiting its turn, and still catch up.
+    allowance: Nanos,
+}
+
+impl Meter {
+    pub fn new(bits_per_second: u64, allowance: Nanos) -> Self {
+        Self {
+            pace: Pace::new(bits_per_second),
+            allowance,
+        }
+    }
+
+    /// An idle class saves nothing up, so there is no burst when it wakes.
+    #[inline]
+    pub fn wake(&mut self, now: Nanos) {
+        self.pace.idle_until(now);
+    }
+
+    #[inline]
+    pub fn charge(&mut self, now: Nanos, len: u32) {
+        self.pace.limit_lag(now, self.allowance);
+        self.pace.send(len);
+    }
+
+    /// When the rate next allows a packet, if that is after `now`.
+    #[inline]
+    pub fn spent_until(&self, now: Nanos) -> Option<Nanos> {
+        Some(self.pace.free_at()).filter(|&due| !is_due(due, now))
+    }
+}
+
+/// A class's place in one of its parent's bands.
+///
+/// A class that stops being able to send, other than by this seat's own turn, stays seated until
+/// it is picked. So an algorithm never has to remove a flow from the middle.
+#[derive(Clone, Copy)]
+pub(super) struct Seat {
+    /// The class's number in the band's algorithm.
+    pub flow: u32,
+    /// The band's position among its family's.
+    pub band: u8,
+    /// Whether the algorithm holds the flow active.
+    pub taken: bool,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Guarantee {
+    pub meter: Meter,
+    pub seat: Seat,
+    /// Whether a timer will say when the meter allows more.
+    pub waiting: bool,
+}
+
+/// What is below a class.
+#[derive(Clone, Copy)]
+pub(super) enum Body {
+    Fifo { packets: Fifo, limit: u32 },
+    Flows(FlowQueue),
+    Family(u32),
+    Removed,
+}
+
+impl Body {
+    pub fn size(&self) -> Size {
+        match self {
+            Self::Fifo { packets, .. } => packets.size,
+            Self::Flows(flows) => flows.size,
+            Self::Family(_) | Self::Removed => Size::default(),
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Node {
+    pub body: Body,
+    pub max: Option<Meter>,
+    /// Where it borrows.
+    pub seat: Seat,
+    /// The family that it is part of.
+    pub family: u32,
+    /// Its index in `Hierarchy::guarantees`, or past the end.
+    pub guarantee: u32,
+    /// The length of its next packet, or a guess.
+    pub head: u32,
+    /// Whether it has a packet that every maximum from here down allows.
+    pub ready: bool,
+}
+
+/// Siblings that one algorithm orders: the express ones, those under their minimum, or those of
+/// one priority.
+pub(super) struct Band {
+    pub algorithm: Any,
+    /// The class of each flow.
+    pub members: Vec<ClassId>,
+}
+
+/// The children of the link or of one class.
+#[derive(Clone, Copy)]
+pub(super) struct Family {
+    pub parent: Option<ClassId>,
+    /// Where its bands start in `Hierarchy::bands`. They follow in order of precedence.
+    pub bands: u32,
+    /// A bit for each band that may have a seat taken.
+    pub busy: u16,
+    /// The band of the packet being sent.
+    pub serving: u8,
+    /// How many children are ready, and how many have packets.
+    pub ready: u32,
+    pub backlogged: u32,
+}
+
+impl Family {
+    #[inline]
+    pub fn band(&self, position: u8) -> usize {
+        self.bands as usize + usize::from(position)
+    }
+}

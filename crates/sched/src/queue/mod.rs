@@ -1,0 +1,15 @@
+//! Where packets wait: one pool, threaded into FIFOs or into flow queues under CoDel.
+
+mod codel;
+mod fifo;
+mod flows;
+mod overflow;
+mod pool;
+
+pub(crate) use fifo::Fifo;
+pub(crate) use flows::{FlowQueue, FlowTable};
+pub(crate) use overflow::{Overflow, Queues};
+pub(crate) use pool::{Pool, Size};
+
+/// The end of a list.
+const END: u32 = u32::MAX;
