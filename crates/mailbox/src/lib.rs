@@ -1,1 +1,46 @@
-//! A lock-free mailbox and doorbell.
+//! A lock-free mailbox and doorbell, after section 4 of the PSPAT paper.
+//!
+//! Words flow from one [`Producer`] to one [`Consumer`] through an array of 8-byte slots, and the
+//! array is all that the two share:
+//!
+//! 1. Zero marks an empty slot, so each side keeps its position to itself.
+//! 2. The producer looks ahead, and enters only cache lines that are wholly free.
+//! 3. The consumer frees slots a whole cache line at a time.
+//! 4. A [`ReadLimit`] keeps the consumer from taking back a line that is still being filled.
+//!
+//! A consumer with many mailboxes polls only the busy ones. It marks each of the others as
+//! [`Parked`], and then that producer rings a [`Doorbell`]. A consumer with nothing to do blocks on
+//! an [`Alarm`].
+//!
+//! ```
+//! use std::num::NonZeroU64;
+//!
+//! let (mut producer, mut consumer) = fairwire_mailbox::mailbox(64);
+//! producer.push(NonZeroU64::MAX).unwrap();
+//! assert_eq!(consumer.pop(), Some(NonZeroU64::MAX));
+//! assert_eq!(consumer.pop(), None);
+//! ```
+
+mod alarm;
+mod consumer;
+mod doorbell;
+mod parked;
+mod producer;
+mod read_limit;
+mod slots;
+mod sync;
+
+pub use alarm::Alarm;
+pub use consumer::{Consumer, Words};
+pub use doorbell::Doorbell;
+pub use parked::Parked;
+pub use producer::{Full, Producer};
+pub use read_limit::ReadLimit;
+pub use slots::{LINE, MAX_CAPACITY};
+
+/// Makes an empty mailbox. `capacity` is rounded up to a power of two, and kept between two cache
+/// lines and [`MAX_CAPACITY`].
+pub fn mailbox(capacity: usize) -> (Producer, Consumer) {
+    let slots = slots::Slots::new(capacity);
+    (Producer::new(slots.clone()), Consumer::new(slots))
+}
