@@ -2,14 +2,13 @@
 
 use std::io;
 
-use netlink_packet_core::{NLM_F_DUMP, NLM_F_REQUEST, NetlinkMessage, NetlinkPayload};
+use netlink_packet_core::NLM_F_DUMP;
 use netlink_packet_route::RouteNetlinkMessage;
 use netlink_packet_route::link::{
     InfoKind, LinkAttribute, LinkFlags, LinkInfo, LinkLayerType, LinkMessage, Prop,
 };
-use rustix::net::{AddressFamily, RecvFlags, SendFlags, SocketFlags, SocketType};
 
-use crate::Error;
+use crate::{Error, netlink};
 
 /// A network interface of the calling thread's namespace, as it was when it was looked up.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -100,30 +99,11 @@ impl Interface {
 fn list(index: u32) -> io::Result<Vec<Interface>> {
     let mut link = LinkMessage::default();
     link.header.index = index;
-    let mut request = NetlinkMessage::from(RouteNetlinkMessage::GetLink(link));
-    request.header.flags = NLM_F_REQUEST | if index == 0 { NLM_F_DUMP } else { 0 };
-    request.finalize();
-    let mut buffer = vec![0; 64 << 10];
-    request.serialize(&mut buffer[..request.buffer_len()]);
-    let (family, kind) = (AddressFamily::NETLINK, SocketType::RAW);
-    let socket = rustix::net::socket_with(family, kind, SocketFlags::CLOEXEC, None)?;
-    rustix::net::send(&socket, &buffer[..request.buffer_len()], SendFlags::empty())?;
-
-    let mut interfaces = Vec::new();
-    while index == 0 || interfaces.is_empty() {
-        let (len, _) = rustix::net::recv(&socket, &mut buffer[..], RecvFlags::empty())?;
-        let mut rest = &buffer[..len];
-        while !rest.is_empty() {
-            let reply = NetlinkMessage::deserialize(rest).map_err(io::Error::other)?;
-            rest = &rest[reply.header.length as usize..];
-            match reply.payload {
-                NetlinkPayload::InnerMessage(RouteNetlinkMessage::NewLink(link)) => {
-                    interfaces.push(Interface::from_message(link));
-                }
-                NetlinkPayload::Error(error) => return Err(error.to_io()),
-                _ => return Ok(interfaces),
-            }
-        }
-    }
-    Ok(interfaces)
+    let flags = if index == 0 { NLM_F_DUMP } else { 0 };
+    let answers = netlink::request(RouteNetlinkMessage::GetLink(link), flags)?;
+    let interface = |answer| match answer {
+        RouteNetlinkMessage::NewLink(link) => Some(Interface::from_message(link)),
+        _ => None,
+    };
+    Ok(answers.into_iter().filter_map(interface).collect())
 }

@@ -20,10 +20,12 @@ mod error;
 mod exclusive;
 mod interface;
 mod memory;
+mod netlink;
 mod packet;
 mod port;
 mod settings;
 mod sys;
+pub mod veth;
 
 pub use error::Error;
 pub use interface::Interface;

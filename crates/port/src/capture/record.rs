@@ -2,8 +2,8 @@
 
 use super::Fault;
 
-/// The longest packet that a capture may hold: 512 KiB, and room for its link's headers.
-pub const MAX_PACKET: u32 = 512 * 1024 + 256;
+/// The longest packet that a capture may hold.
+pub const MAX_PACKET: u32 = fairwire_buffer::MAX_FRAME as u32;
 
 pub(super) const ETHERNET_HEADER: usize = 14;
 pub(super) const NANOS_PER_SECOND: u64 = 1_000_000_000;

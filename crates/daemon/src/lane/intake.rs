@@ -1,0 +1,156 @@
+//! The half of a lane that each retrieving thread has to itself.
+
+use std::sync::{Arc, Mutex, PoisonError};
+
+use fairwire_arbiter::{Client, Request};
+use fairwire_buffer::{Cache, Frame};
+use fairwire_config::Policy;
+use fairwire_packet::{Classifier, FlowHasher, Framing, Parser, Summary};
+use fairwire_sched::{ClassId, Nanos, Overhead, Packet, Policer, Queue};
+
+use super::offloaded::Cutter;
+
+/// Frames are classified this many at a time, so that their look-ups overlap.
+const BATCH: usize = 64;
+
+/// What every intake of a lane goes by.
+#[derive(Clone)]
+pub(super) struct Rules {
+    classifier: Classifier,
+    overhead: Overhead,
+    cutter: Cutter,
+    /// `None` when no class queues by flow.
+    hasher: Option<FlowHasher>,
+    control: ClassId,
+    /// One cap for the link, however many intakes it has.
+    policer: Arc<Mutex<Policer>>,
+}
+
+impl Rules {
+    pub fn new(policy: &Policy, hasher: FlowHasher) -> Self {
+        let (control, mut classes) = (&policy.control, policy.tree.classes.iter());
+        let has_flows = classes.any(|class| matches!(class.queue, Queue::FlowCodel));
+        Self {
+            classifier: policy.classifier.clone(),
+            overhead: policy.overhead,
+            cutter: Cutter::new(&policy.tree, policy.overhead),
+            hasher: has_flows.then_some(hasher),
+            control: control.class,
+            policer: Arc::new(Mutex::new(Policer::new(control.rate, control.burst))),
+        }
+    }
+
+    /// Moves control frames to the express class while its cap lasts.
+    #[cold]
+    fn police(&self, now: Nanos, frames: &[Frame], summaries: &[Summary], classes: &mut [u32]) {
+        let mut policer = self.policer.lock().unwrap_or_else(PoisonError::into_inner);
+        for ((frame, summary), class) in frames.iter().zip(summaries).zip(classes) {
+            if summary.is_control() && policer.admit(now, self.overhead.charge(frame.len() as u32))
+            {
+                *class = self.control.0;
+            }
+        }
+    }
+}
+
+/// Turns received frames into requests to a lane's arbiter. [`Outlet::intake`] makes one.
+///
+/// [`Outlet::intake`]: super::Outlet::intake
+pub struct Intake {
+    rules: Rules,
+    parser: Parser,
+    client: Client,
+    cache: Cache,
+    summaries: Box<[Summary; BATCH]>,
+    pieces: Vec<(Frame, u32)>,
+    /// Classified and charged, and not yet with the arbiter.
+    pub(super) waiting: Vec<Packet<u32>>,
+}
+
+impl Intake {
+    pub(super) fn new(rules: Rules, client: Client, cache: Cache) -> Self {
+        Self {
+            rules,
+            parser: Parser::new(Framing::Ethernet),
+            client,
+            cache,
+            summaries: Box::new([Summary::default(); BATCH]),
+            pieces: Vec::new(),
+            waiting: Vec::new(),
+        }
+    }
+
+    /// The buffers to receive into.
+    #[inline]
+    pub fn cache(&mut self) -> &mut Cache {
+        &mut self.cache
+    }
+
+    /// Takes all of `frames`, which must be of the lane's pool. They wait here, in order, for
+    /// [`post`](Self::post) or [`Outlet::scan_with`](super::Outlet::scan_with).
+    pub fn accept(&mut self, now: Nanos, frames: &mut Vec<Frame>) {
+        let mut classes = [0; BATCH];
+        let mut frames = frames.drain(..);
+        while frames.len() > 0 {
+            let count = frames.len().min(BATCH);
+            let batch = &frames.as_slice()[..count];
+            let (summaries, classes) = (&mut self.summaries[..count], &mut classes[..count]);
+            let mut has_control = false;
+            for (summary, frame) in summaries.iter_mut().zip(batch) {
+                *summary = self.parser.parse(frame);
+                has_control |= summary.is_control();
+            }
+            let rules = &self.rules;
+            rules.classifier.classify_batch(summaries, classes);
+            if has_control {
+                rules.police(now, batch, summaries, classes);
+            }
+
+            for ((summary, &class), frame) in summaries.iter().zip(&*classes).zip(&mut frames) {
+                let flow = rules.hasher.map_or(0, |hasher| hasher.hash(summary));
+                let packet = |frame: Frame, len| Packet {
+                    handle: frame.into_handle(),
+                    class: ClassId(class),
+                    len,
+                    flow,
+                    ecn: summary.is_ecn_capable(),
+                };
+                if frame.offload().segmentation.is_none() {
+                    let len = rules.overhead.charge(frame.len() as u32);
+                    self.waiting.push(packet(frame, len));
+                } else {
+                    let (cache, pieces) = (&mut self.cache, &mut self.pieces);
+                    rules.cutter.cut(frame, summary, class, cache, pieces);
+                    let packets = pieces.drain(..).map(|(piece, len)| packet(piece, len));
+                    self.waiting.extend(packets);
+                }
+            }
+        }
+    }
+
+    /// How many frames are not yet with the arbiter.
+    #[inline]
+    pub fn waiting(&self) -> usize {
+        self.waiting.len()
+    }
+
+    /// Moves waiting frames into the mailbox, for whichever thread scans next.
+    ///
+    /// False if some still wait, because it is full: accept no more until a scan has made room.
+    pub fn post(&mut self) -> bool {
+        // Handles, classes and charges are all bounded to fit a request.
+        let requests = (self.waiting.iter()).map_while(|&packet| Request::try_from(packet).ok());
+        if let Ok(receipt) = self.client.send_batch(requests) {
+            self.waiting.drain(..receipt.accepted);
+        }
+        self.waiting.is_empty()
+    }
+}
+
+impl Drop for Intake {
+    fn drop(&mut self) {
+        for packet in &self.waiting {
+            drop(self.cache.pool().claim(packet.handle));
+        }
+    }
+}
