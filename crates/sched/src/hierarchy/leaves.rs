@@ -84,7 +84,9 @@ impl Hierarchy {
                     );
                 }
                 Body::Flows(flows) => {
-                    let head = flows.pop(pool, &mut self.flows, now).expect(BACKLOGGED);
+                    let head = flows
+                        .pop(pool, &mut self.flows, Some(now))
+                        .expect(BACKLOGGED);
                     let (handle, len, marked) = (head.handle, head.len, head.congested);
                     if head.ecn || !head.congested {
                         let next = (flows.size.packets > 0).then_some(len);

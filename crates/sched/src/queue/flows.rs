@@ -209,13 +209,14 @@ impl FlowQueue {
         }
     }
 
-    /// Takes the next packet. The last one in the class is never `congested`.
+    /// Takes the next packet, which CoDel judges if it leaves `now`. The last one in the class is
+    /// never `congested`.
     #[inline]
     pub fn pop<H>(
         &mut self,
         pool: &mut Pool<H>,
         table: &mut FlowTable,
-        now: Nanos,
+        now: Option<Nanos>,
     ) -> Option<Head<H>> {
         loop {
             let is_new = self.new.first != END;
@@ -228,9 +229,10 @@ impl FlowQueue {
                 let (handle, len) = flow.packets.pop(pool)?;
                 self.size.remove(len);
                 let (arrival, ecn) = (Stamp(note & !1), note & 1 != 0);
-                let congested =
+                let congested = now.is_some_and(|now| {
                     flow.codel
-                        .signals(Stamp::new(now), arrival, self.size.bytes, self.target);
+                        .signals(Stamp::new(now), arrival, self.size.bytes, self.target)
+                });
                 if ecn || !congested {
                     flow.deficit -= len.cast_signed();
                 }
@@ -276,7 +278,7 @@ impl FlowQueue {
             }
             // No flow stands out, so the next in turn pays, and leaves its list as usual.
             _ => self
-                .pop(pool, table, Nanos(0))
+                .pop(pool, table, None)
                 .map(|head| (head.handle, head.len)),
         }
     }
