@@ -8,7 +8,11 @@ pub mod cores;
 pub mod meter;
 mod report;
 
+mod circulate;
+mod sched;
 mod stalls;
+mod tree;
+mod workload;
 
 pub use report::{Report, Row};
 
@@ -18,6 +22,10 @@ pub type Error = Box<dyn std::error::Error + Send + Sync>;
 /// What to measure.
 #[derive(Debug, clap::Subcommand)]
 pub enum Suite {
+    /// Decisions a second among flat, weighted classes, in memory
+    Sched(sched::Args),
+    /// Decisions a second in a tree whose every leaf has a maximum, in memory
+    Tree(tree::Args),
     /// What it costs one core to read memory that another is writing
     Stalls(stalls::Args),
 }
@@ -27,6 +35,8 @@ impl Suite {
     pub fn run(self, mut print: impl FnMut(&Row) -> std::io::Result<()>) -> Result<(), Error> {
         let report = &mut Report::new(&mut print);
         match self {
+            Self::Sched(args) => sched::run(&args, report),
+            Self::Tree(args) => tree::run(&args, report),
             Self::Stalls(args) => stalls::run(&args, report),
         }
     }

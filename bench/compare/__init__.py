@@ -1,0 +1,1 @@
+"""One module for each group of targets. Its `rows(tools)` measures them."""
