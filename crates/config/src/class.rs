@@ -1,0 +1,179 @@
+//! `[[class]]` tables, as declared.
+
+use std::num::NonZeroU32;
+
+use fairwire_sched::{Class, Kind, MAX_CLASSES, Rate, Weight};
+
+use crate::names::Names;
+use crate::source::{Problem, is_unprintable};
+use crate::units::{self, BitRate};
+use crate::value::{Keys, Value, optional};
+use crate::{Direction, spelling};
+
+const MAX_NAME: usize = 255;
+
+const KEYS: Keys<10> = Keys {
+    table: "a class",
+    known: [
+        "name", "parent", "match", "max", "min", "weight", "priority", "algorithm", "queue", "limit",
+    ],
+    synonyms: &[
+        ("ceil", "max"),
+        ("maximum", "max"),
+        ("rate", "min` or `max"),
+        ("minimum", "min"),
+        ("prio", "priority"),
+        ("share", "weight"),
+        ("quantum", "weight"),
+        ("id", "name"),
+        ("rule", "match"),
+        ("rules", "match"),
+        ("filter", "match"),
+        ("address", "match = [{ address = ... }]"),
+        ("qdisc", "queue"),
+    ],
+    unsupported: &[],
+};
+
+/// How a leaf holds its packets.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Discipline {
+    FlowCodel,
+    Fifo,
+}
+
+const DISCIPLINES: &[(&str, Discipline)] =
+    &[("fq-codel", Discipline::FlowCodel), ("fifo", Discipline::Fifo)];
+
+/// Keys of the link or a class that hold for all below it, unless set again.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Inherited {
+    /// An index of `Kind::BUILT_IN`, which is smaller than a `Kind`.
+    algorithm: Option<u8>,
+    pub queue: Option<Discipline>,
+    /// The packets that a FIFO holds, and where that is said.
+    pub limit: Option<(NonZeroU32, u32)>,
+}
+
+impl Inherited {
+    pub fn set(&mut self, key: &str, value: Value<'_>) -> Result<(), Problem> {
+        match key {
+            "algorithm" => self.algorithm = Some(value.parse(algorithm)?),
+            "queue" => self.queue = Some(value.parse(|text| spelling::choose("queue", text, DISCIPLINES))?),
+            _ => {
+                let packets = NonZeroU32::new(value.integer(1..=crate::policy::MAX_PACKETS)?);
+                self.limit = packets.map(|packets| (packets, value.at()));
+            }
+        }
+        Ok(())
+    }
+
+    pub fn algorithm(&self) -> Option<Kind> {
+        self.algorithm.map(|index| Kind::BUILT_IN[usize::from(index)])
+    }
+
+    /// These, with what is unset taken from `above`.
+    pub fn under(self, above: Self) -> Self {
+        Self {
+            algorithm: self.algorithm.or(above.algorithm),
+            queue: self.queue.or(above.queue),
+            limit: self.limit.or(above.limit),
+        }
+    }
+}
+
+fn algorithm(text: &str) -> Result<u8, String> {
+    let names = Kind::BUILT_IN.map(|kind| kind.to_string());
+    let choices: Vec<(&str, u8)> = names.iter().map(String::as_str).zip(0..).collect();
+    spelling::choose("algorithm", text, &choices)
+}
+
+/// One class, with the offsets that later messages point at.
+pub(crate) struct Declared {
+    pub name_at: u32,
+    pub parent_at: Option<u32>,
+    pub min_at: Option<u32>,
+    pub weight: Weight,
+    pub priority: u8,
+    pub min: [Option<Rate>; 2],
+    pub max: [Option<Rate>; 2],
+    pub inherited: Inherited,
+    pub has_rules: bool,
+}
+
+/// The classes in the file's order.
+#[derive(Default)]
+pub(crate) struct Classes {
+    pub list: Vec<Declared>,
+    pub names: Names,
+    /// The name of each one's parent. Empty at the top.
+    pub parents: Names,
+}
+
+impl Classes {
+    /// Adds a class, and returns its `match`.
+    pub fn read<'a>(&mut self, table: Value<'a>) -> Result<Option<Value<'a>>, Problem> {
+        if self.list.len() == MAX_CLASSES {
+            return Err(table.problem(too_many()));
+        }
+        let [name, parent, rules, max, min, weight, priority, rest @ ..] = table.fields(&KEYS)?;
+        let name = name.ok_or_else(|| table.problem("this class needs a `name`"))?;
+        push_name(&mut self.names, name)?;
+        match parent {
+            Some(parent) => push_name(&mut self.parents, parent)?,
+            None => self.parents.push(""),
+        }
+        let mut inherited = Inherited::default();
+        for (key, value) in KEYS.known[KEYS.known.len() - rest.len()..].iter().zip(rest) {
+            optional(value, |value| inherited.set(key, value))?;
+        }
+        let maximum = |value: Value<'_>| value.by_direction(|text| units::rate(text).map(Some));
+        let class = Declared {
+            name_at: name.at(),
+            parent_at: parent.map(Value::at),
+            min_at: min.map(Value::at),
+            weight: optional(weight, read_weight)?.unwrap_or(Weight::ONE),
+            priority: optional(priority, |value| value.integer(0..=7))?.unwrap_or(Class::default().priority),
+            min: optional(min, |value| value.by_direction(units::rate_or_zero))?.unwrap_or_default(),
+            max: optional(max, maximum)?.unwrap_or_default(),
+            inherited,
+            has_rules: rules.is_some_and(|rules| rules.items().len() > 0),
+        };
+        optional(min, |min| class.check_rates().map_err(|message| min.problem(message)))?;
+        self.list.push(class);
+        Ok(rules)
+    }
+}
+
+impl Declared {
+    fn check_rates(&self) -> Result<(), String> {
+        for direction in Direction::BOTH {
+            if let (Some(min), Some(max)) = (self.min[direction as usize], self.max[direction as usize])
+                && min.bits_per_second() > max.bits_per_second()
+            {
+                let (min, max) = (BitRate::from(min), BitRate::from(max));
+                return Err(format!("going {direction}, `min` is {min}, which is above the `max` of {max}"));
+            }
+        }
+        Ok(())
+    }
+}
+
+pub(crate) fn too_many() -> String {
+    format!("there are more than {MAX_CLASSES} classes, the built-in ones included")
+}
+
+fn read_weight(value: Value<'_>) -> Result<Weight, Problem> {
+    Weight::new(value.integer(1..=1_000_000)?).map_err(|error| value.problem(error.to_string()))
+}
+
+fn push_name(names: &mut Names, value: Value<'_>) -> Result<(), Problem> {
+    let name = value.text()?;
+    if !(1..=MAX_NAME).contains(&name.len()) || name.contains(is_unprintable) {
+        let advice = format!("a class's name takes 1 to {MAX_NAME} bytes, with no control character");
+        return Err(value.problem(advice));
+    }
+    let is_default = name.eq_ignore_ascii_case(Names::DEFAULT);
+    names.push(if is_default { Names::DEFAULT } else { &name });
+    Ok(())
+}

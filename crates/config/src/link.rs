@@ -1,0 +1,196 @@
+//! The `[link]` table.
+
+use std::fmt;
+use std::time::Duration;
+
+use fairwire_metronome::{Settings, Wait};
+use fairwire_sched::{Overhead, Rate};
+
+use crate::class::Inherited;
+use crate::source::{Problem, is_unprintable};
+use crate::value::{Keys, Value};
+use crate::{overhead, spelling, units};
+
+/// The most CPUs that an affinity mask holds.
+const MAX_CPUS: usize = 1024;
+
+const KEYS: Keys<11> = Keys {
+    table: "[link]",
+    known: [
+        "rate", "between", "algorithm", "queue", "limit", "io", "overhead", "latency", "wait",
+        "threads", "cpus",
+    ],
+    synonyms: &[
+        ("bandwidth", "rate"),
+        ("speed", "rate"),
+        ("max", "rate"),
+        ("interface", "between"),
+        ("interfaces", "between"),
+        ("scheduler", "algorithm"),
+        ("qdisc", "algorithm"),
+        ("backend", "io"),
+        ("cores", "cpus"),
+    ],
+    unsupported: &[("egress", "shape between two interfaces, with `between = [\"wan0\", \"lan0\"]`")],
+};
+
+/// How frames reach the process.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Io {
+    /// Packet sockets with rings.
+    #[default]
+    AfPacket,
+    /// XDP sockets.
+    AfXdp,
+}
+
+impl Io {
+    const NAMES: [(&str, Self); 2] = [("af-packet", Self::AfPacket), ("af-xdp", Self::AfXdp)];
+}
+
+impl fmt::Display for Io {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(Self::NAMES[*self as usize].0)
+    }
+}
+
+/// What `[link]` says about interfaces and threads.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Link {
+    /// Down is from the first interface to the second.
+    pub between: Option<[String; 2]>,
+    /// The back end.
+    pub io: Io,
+    /// How long a receive queue may be left alone. `None` leaves it to [`Settings`].
+    pub latency: Option<Duration>,
+    /// What threads do while there is no work.
+    pub wait: Wait,
+    /// How many threads serve the queues.
+    pub threads: Option<usize>,
+    /// The CPUs that they are pinned to.
+    pub cpus: Option<Vec<usize>>,
+}
+
+/// What `[link]` says about shaping.
+pub(crate) struct Wire {
+    pub rates: [Rate; 2],
+    pub overhead: Overhead,
+    pub inherited: Inherited,
+}
+
+/// `[link]` so far. A subtable such as `[link.rate]` may come in another batch.
+#[derive(Default)]
+pub(crate) struct LinkDraft {
+    at: Option<u32>,
+    seen: [bool; KEYS.known.len()],
+    link: Link,
+    rates: Option<[Rate; 2]>,
+    overhead: Option<Overhead>,
+    inherited: Inherited,
+}
+
+impl LinkDraft {
+    pub fn read(&mut self, table: Value<'_>) -> Result<(), Problem> {
+        self.at.get_or_insert(table.at());
+        let fields = table.fields(&KEYS)?;
+        for (index, value) in fields.into_iter().enumerate() {
+            let Some(value) = value else { continue };
+            if std::mem::replace(&mut self.seen[index], true) {
+                return Err(value.repeated());
+            }
+            self.set(KEYS.known[index], value)?;
+        }
+        Ok(())
+    }
+
+    pub fn finish(self) -> Result<(Link, Wire), Problem> {
+        let rates = self.rates.ok_or_else(|| Problem {
+            at: self.at,
+            message: "the link needs a rate: write `rate = \"100mbit\"` under `[link]`".into(),
+        })?;
+        let wire = Wire {
+            rates,
+            overhead: self.overhead.unwrap_or(Overhead::ETHERNET),
+            inherited: self.inherited,
+        };
+        Ok((self.link, wire))
+    }
+
+    fn set(&mut self, key: &str, value: Value<'_>) -> Result<(), Problem> {
+        let link = &mut self.link;
+        match key {
+            "rate" => self.rates = Some(rates(value)?),
+            "between" => link.between = Some(interfaces(value)?),
+            "io" => link.io = value.parse(|text| spelling::choose("io", text, &Io::NAMES))?,
+            "overhead" => self.overhead = Some(overhead::read(value)?),
+            "latency" => link.latency = Some(value.parse(latency)?),
+            "wait" => {
+                let ways = Wait::ALL.map(|wait| (wait.name(), wait));
+                link.wait = value.parse(|text| spelling::choose("way to wait", text, &ways))?;
+            }
+            "threads" => link.threads = Some(value.integer(Settings::THREADS)?),
+            "cpus" => link.cpus = Some(cpus(value)?),
+            _ => self.inherited.set(key, value)?,
+        }
+        Ok(())
+    }
+}
+
+fn rates(value: Value<'_>) -> Result<[Rate; 2], Problem> {
+    match value.by_direction(|text| units::rate(text).map(Some))? {
+        [Some(down), Some(up)] => Ok([down, up]),
+        _ => Err(value.problem("the link's rate needs both `down` and `up`, or one rate for both")),
+    }
+}
+
+fn interfaces(value: Value<'_>) -> Result<[String; 2], Problem> {
+    let items: Vec<Value<'_>> = value.items().collect();
+    let [first, second] = items[..] else {
+        return Err(value.problem("`between` takes two interfaces, as in [\"wan0\", \"lan0\"]"));
+    };
+    let names = [first.parse(interface)?, second.parse(interface)?];
+    if names[0] == names[1] {
+        return Err(second.problem("`between` takes two different interfaces"));
+    }
+    Ok(names)
+}
+
+fn interface(name: &str) -> Result<String, String> {
+    let forbidden = |c: char| c == '/' || c.is_whitespace() || is_unprintable(c);
+    if !(1..=15).contains(&name.len()) || name.contains(forbidden) {
+        return Err(format!(
+            "`{name}` cannot name an interface: that takes 1 to 15 bytes, with no space or slash"
+        ));
+    }
+    Ok(name.to_owned())
+}
+
+fn latency(text: &str) -> Result<Duration, String> {
+    let range = Settings::TIMEOUTS;
+    Some(units::time(text)?)
+        .filter(|latency| range.contains(latency))
+        .ok_or_else(|| format!("`latency` must be from {:?} to {:?}", range.start(), range.end()))
+}
+
+/// Reads a list of numbers, or Linux's own notation: `"2-5,8"`.
+fn cpus(value: Value<'_>) -> Result<Vec<usize>, Problem> {
+    let advice = || format!("`cpus` takes numbers below {MAX_CPUS}, as in [2, 3] or \"2-5,8\"");
+    let mut cpus = Vec::new();
+    for item in value.items() {
+        for part in item.text()?.split(',') {
+            let (first, last) = part.split_once('-').unwrap_or((part, part));
+            let range = match (first.trim().parse(), last.trim().parse()) {
+                (Ok(first), Ok(last)) if first <= last && last < MAX_CPUS => first..=last,
+                _ => return Err(item.problem(advice())),
+            };
+            if let Some(cpu) = cpus.iter().find(|&cpu| range.contains(cpu)) {
+                return Err(item.problem(format!("CPU {cpu} is listed twice")));
+            }
+            cpus.extend(range);
+        }
+    }
+    if cpus.is_empty() {
+        return Err(value.problem(advice()));
+    }
+    Ok(cpus)
+}

@@ -1,0 +1,158 @@
+//! The rules under `match`.
+
+use std::ops::Range;
+
+use fairwire_packet::{Branch, MAX_RULES, Prefix, Rule, Ruleset};
+use fairwire_sched::ClassId;
+
+use crate::fields;
+use crate::layout::Layout;
+use crate::source::Problem;
+use crate::value::{Keys, Value};
+use crate::warnings::Warnings;
+
+const KEYS: Keys<10> = Keys {
+    table: "a rule",
+    known: [
+        "address", "src", "dst", "port", "src_port", "dst_port", "protocol", "dscp", "vlan", "mac",
+    ],
+    synonyms: &[
+        ("ip", "address"),
+        ("ipv4", "address"),
+        ("ipv6", "address"),
+        ("addr", "address"),
+        ("net", "address"),
+        ("subnet", "address"),
+        ("source", "src"),
+        ("src_ip", "src"),
+        ("destination", "dst"),
+        ("dest", "dst"),
+        ("dst_ip", "dst"),
+        ("sport", "src_port"),
+        ("dport", "dst_port"),
+        ("proto", "protocol"),
+        ("tos", "dscp"),
+        ("vlan_id", "vlan"),
+    ],
+    unsupported: &[
+        ("app", "match the application's `protocol` and `port`"),
+        ("host", "match the host's `address`"),
+        ("mark", "a mark does not travel on the wire; match `dscp` or `vlan`"),
+    ],
+};
+
+/// Where a rule was written. A rule with lists becomes several, which share a site.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct RuleSite {
+    /// The class that it belongs to.
+    pub class: ClassId,
+    /// Its place among that class's rules, counted from 1.
+    pub number: u32,
+    /// Its bytes in the [`Source`](crate::Source).
+    pub span: Range<u32>,
+}
+
+/// The rules in the file's order. Until they are placed, classes go by that order too.
+#[derive(Default)]
+pub(crate) struct Rules {
+    list: Vec<(u32, Rule)>,
+    pub sites: Vec<RuleSite>,
+}
+
+impl Rules {
+    pub fn read(&mut self, class: u32, rules: Value<'_>, warnings: &mut Warnings) -> Result<(), Problem> {
+        for (number, table) in (1..).zip(rules.items()) {
+            self.expand(class, table, warnings)?;
+            let site = RuleSite {
+                class: ClassId(class),
+                number,
+                span: table.span(),
+            };
+            self.sites.resize(self.list.len(), site);
+        }
+        Ok(())
+    }
+
+    /// Gives the rules their classes' ids, and hands them over.
+    pub fn place(&mut self, layout: &Layout) -> Ruleset {
+        let mut rules = std::mem::take(&mut self.list);
+        for ((class, _), site) in rules.iter_mut().zip(&mut self.sites) {
+            site.class = layout.ids[*class as usize];
+            *class = site.class.0;
+        }
+        let branch = |node: &crate::layout::Node| Branch {
+            parent: node.parent.map(|parent| parent.0),
+            leaf: node.leaf.0,
+        };
+        Ruleset {
+            classes: layout.nodes.iter().map(branch).collect(),
+            rules,
+            default: layout.default.0,
+        }
+    }
+
+    /// Adds one rule for each combination of the values that the table lists.
+    fn expand(&mut self, class: u32, table: Value<'_>, warnings: &mut Warnings) -> Result<(), Problem> {
+        let fields = table.fields(&KEYS)?;
+        let lists = fields.iter().flatten();
+        let count = lists.fold(1_usize, |count, list| count.saturating_mul(list.items().len()));
+        if count > MAX_RULES - self.list.len() {
+            return Err(table.problem(format!(
+                "there are more than {MAX_RULES} rules, counting every combination of listed values"
+            )));
+        }
+        let start = self.list.len();
+        self.list.resize(start + count, (class, Rule::default()));
+        let mut run = count;
+        for (key, list) in KEYS.known.into_iter().zip(fields) {
+            let Some(list) = list else { continue };
+            let choices = list.items().len();
+            if choices == 0 {
+                return Err(list.problem(format!("an empty list matches nothing: give `{key}` a value")));
+            }
+            run /= choices;
+            for (choice, item) in list.items().enumerate() {
+                let runs = self.list[start..].chunks_mut(run.max(1)).skip(choice).step_by(choices);
+                set(key, item, runs.flatten().map(|(_, rule)| rule), warnings)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+fn set<'a>(
+    key: &str,
+    value: Value<'_>,
+    rules: impl Iterator<Item = &'a mut Rule>,
+    warnings: &mut Warnings,
+) -> Result<(), Problem> {
+    macro_rules! fill {
+        ($field:ident, $value:expr) => {{
+            let value = Some($value?);
+            rules.for_each(|rule| rule.$field = value)
+        }};
+    }
+    match key {
+        "address" => fill!(address, prefix(value, warnings)),
+        "src" => fill!(src, prefix(value, warnings)),
+        "dst" => fill!(dst, prefix(value, warnings)),
+        "port" => fill!(port, value.parse(fields::ports)),
+        "src_port" => fill!(src_port, value.parse(fields::ports)),
+        "dst_port" => fill!(dst_port, value.parse(fields::ports)),
+        "protocol" => fill!(protocol, value.parse(fields::protocol)),
+        "dscp" => fill!(dscp, value.parse(fields::dscp)),
+        "vlan" => fill!(vlan, value.parse(fields::vlan)),
+        _ => fill!(mac, value.parse(fields::mac)),
+    }
+    Ok(())
+}
+
+fn prefix(value: Value<'_>, warnings: &mut Warnings) -> Result<Prefix, Problem> {
+    let (prefix, stray_bits) = value.parse(fields::prefix)?;
+    if stray_bits {
+        warnings.add(value.at(), || {
+            format!("this matches all of {prefix}: for the one address, leave out the slash and length")
+        });
+    }
+    Ok(prefix)
+}
