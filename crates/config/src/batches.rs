@@ -86,18 +86,26 @@ impl<'a> Batches<'a> {
         use Word::{Class, Other};
 
         let is_class = matches!(kind, Atom | BasicString | LiteralString)
-            && self.text[start..end].trim_matches(['"', '\'']).eq_ignore_ascii_case("class");
+            && self.text[start..end]
+                .trim_matches(['"', '\''])
+                .eq_ignore_ascii_case("class");
         if self.opening.is_empty() {
             self.statement = start;
             self.past_first_table |= kind == LeftSquareBracket;
         }
-        self.opening.push(if is_class { Class } else { Other(kind) });
+        self.opening
+            .push(if is_class { Class } else { Other(kind) });
         if let [Class, Other(Equals), Other(LeftSquareBracket)] = self.opening[..] {
             self.in_list = !self.past_first_table;
         }
         matches!(
             self.opening[..],
-            [Other(LeftSquareBracket), Other(LeftSquareBracket), Class, Other(RightSquareBracket)]
+            [
+                Other(LeftSquareBracket),
+                Other(LeftSquareBracket),
+                Class,
+                Other(RightSquareBracket)
+            ]
         )
     }
 }
@@ -107,14 +115,17 @@ impl<'a> Iterator for Batches<'a> {
 
     fn next(&mut self) -> Option<Batch<'a>> {
         let (start, reopens) = self.next?;
-        self.next = std::iter::from_fn(|| self.boundary()).find(|&(end, _)| end >= start + BATCH_BYTES);
+        self.next =
+            std::iter::from_fn(|| self.boundary()).find(|&(end, _)| end >= start + BATCH_BYTES);
         let (end, closes) = self.next.unwrap_or((self.text.len(), false));
         let part = &self.text[start..end];
         let prefix = if reopens { OPEN_LIST } else { "" };
         Some(Batch {
             text: match (reopens, closes) {
                 (false, false) => part.into(),
-                _ => [prefix, part, if closes { "]" } else { "" }].concat().into(),
+                _ => [prefix, part, if closes { "]" } else { "" }]
+                    .concat()
+                    .into(),
             },
             base: (start - prefix.len()) as u32,
         })

@@ -15,7 +15,16 @@ const MAX_NAME: usize = 255;
 const KEYS: Keys<10> = Keys {
     table: "a class",
     known: [
-        "name", "parent", "match", "max", "min", "weight", "priority", "algorithm", "queue", "limit",
+        "name",
+        "parent",
+        "match",
+        "max",
+        "min",
+        "weight",
+        "priority",
+        "algorithm",
+        "queue",
+        "limit",
     ],
     synonyms: &[
         ("ceil", "max"),
@@ -42,8 +51,10 @@ pub(crate) enum Discipline {
     Fifo,
 }
 
-const DISCIPLINES: &[(&str, Discipline)] =
-    &[("fq-codel", Discipline::FlowCodel), ("fifo", Discipline::Fifo)];
+const DISCIPLINES: &[(&str, Discipline)] = &[
+    ("fq-codel", Discipline::FlowCodel),
+    ("fifo", Discipline::Fifo),
+];
 
 /// Keys of the link or a class that hold for all below it, unless set again.
 #[derive(Clone, Copy, Debug, Default)]
@@ -59,7 +70,9 @@ impl Inherited {
     pub fn set(&mut self, key: &str, value: Value<'_>) -> Result<(), Problem> {
         match key {
             "algorithm" => self.algorithm = Some(value.parse(algorithm)?),
-            "queue" => self.queue = Some(value.parse(|text| spelling::choose("queue", text, DISCIPLINES))?),
+            "queue" => {
+                self.queue = Some(value.parse(|text| spelling::choose("queue", text, DISCIPLINES))?)
+            }
             _ => {
                 let packets = NonZeroU32::new(value.integer(1..=crate::policy::MAX_PACKETS)?);
                 self.limit = packets.map(|packets| (packets, value.at()));
@@ -69,7 +82,8 @@ impl Inherited {
     }
 
     pub fn algorithm(&self) -> Option<Kind> {
-        self.algorithm.map(|index| Kind::BUILT_IN[usize::from(index)])
+        self.algorithm
+            .map(|index| Kind::BUILT_IN[usize::from(index)])
     }
 
     /// These, with what is unset taken from `above`.
@@ -133,13 +147,17 @@ impl Classes {
             parent_at: parent.map(Value::at),
             min_at: min.map(Value::at),
             weight: optional(weight, read_weight)?.unwrap_or(Weight::ONE),
-            priority: optional(priority, |value| value.integer(0..=7))?.unwrap_or(Class::default().priority),
-            min: optional(min, |value| value.by_direction(units::rate_or_zero))?.unwrap_or_default(),
+            priority: optional(priority, |value| value.integer(0..=7))?
+                .unwrap_or(Class::default().priority),
+            min: optional(min, |value| value.by_direction(units::rate_or_zero))?
+                .unwrap_or_default(),
             max: optional(max, maximum)?.unwrap_or_default(),
             inherited,
             has_rules: rules.is_some_and(|rules| rules.items().len() > 0),
         };
-        optional(min, |min| class.check_rates().map_err(|message| min.problem(message)))?;
+        optional(min, |min| {
+            class.check_rates().map_err(|message| min.problem(message))
+        })?;
         self.list.push(class);
         Ok(rules)
     }
@@ -148,11 +166,14 @@ impl Classes {
 impl Declared {
     fn check_rates(&self) -> Result<(), String> {
         for direction in Direction::BOTH {
-            if let (Some(min), Some(max)) = (self.min[direction as usize], self.max[direction as usize])
+            if let (Some(min), Some(max)) =
+                (self.min[direction as usize], self.max[direction as usize])
                 && min.bits_per_second() > max.bits_per_second()
             {
                 let (min, max) = (BitRate::from(min), BitRate::from(max));
-                return Err(format!("going {direction}, `min` is {min}, which is above the `max` of {max}"));
+                return Err(format!(
+                    "going {direction}, `min` is {min}, which is above the `max` of {max}"
+                ));
             }
         }
         Ok(())
@@ -170,7 +191,8 @@ fn read_weight(value: Value<'_>) -> Result<Weight, Problem> {
 fn push_name(names: &mut Names, value: Value<'_>) -> Result<(), Problem> {
     let name = value.text()?;
     if !(1..=MAX_NAME).contains(&name.len()) || name.contains(is_unprintable) {
-        let advice = format!("a class's name takes 1 to {MAX_NAME} bytes, with no control character");
+        let advice =
+            format!("a class's name takes 1 to {MAX_NAME} bytes, with no control character");
         return Err(value.problem(advice));
     }
     let is_default = name.eq_ignore_ascii_case(Names::DEFAULT);

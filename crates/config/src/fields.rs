@@ -54,7 +54,11 @@ pub(crate) fn prefix(text: &str) -> Result<(Prefix, bool), String> {
         return Ok((address(text)?.into(), false));
     };
     let address = address(first)?;
-    let prefix = length.trim().parse().ok().and_then(|length| Prefix::new(address, length));
+    let prefix = length
+        .trim()
+        .parse()
+        .ok()
+        .and_then(|length| Prefix::new(address, length));
     let prefix = prefix.ok_or_else(|| {
         let most = Prefix::from(address).length();
         format!("the length after the slash in `{text}` must be from 0 to {most}")
@@ -94,7 +98,9 @@ fn name_or_number(what: &str, text: &str, names: &[(&str, u8)], most: u8) -> Res
         None => text.parse(),
     };
     let number = number.ok().filter(|&number| number <= most);
-    number.ok_or_else(|| format!("`{text}` is not a {what}: write a name, or a number from 0 to {most}"))
+    number.ok_or_else(|| {
+        format!("`{text}` is not a {what}: write a name, or a number from 0 to {most}")
+    })
 }
 
 /// Reads `outer`, `outer.inner` or `*.inner`.
@@ -103,7 +109,9 @@ pub fn vlan(text: &str) -> Result<Vlan, String> {
     let vlan = match text.split_once('.') {
         None => id(text).map(Vlan::Outer),
         Some(("*", inner)) => id(inner).map(Vlan::Inner),
-        Some((outer, inner)) => id(outer).zip(id(inner)).map(|(outer, inner)| Vlan::Both(outer, inner)),
+        Some((outer, inner)) => id(outer)
+            .zip(id(inner))
+            .map(|(outer, inner)| Vlan::Both(outer, inner)),
     };
     vlan.ok_or_else(|| {
         format!("`{text}` is not a VLAN: write an id up to 4095, or \"100.200\" or \"*.200\" for two tags")
@@ -125,5 +133,7 @@ pub fn mac(text: &str) -> Result<[u8; 6], String> {
         }
         bits.to_be_bytes().last_chunk().copied()
     };
-    read().ok_or_else(|| format!("`{text}` is not a MAC address: write it like \"02:00:5e:10:00:07\""))
+    read().ok_or_else(|| {
+        format!("`{text}` is not a MAC address: write it like \"02:00:5e:10:00:07\"")
+    })
 }

@@ -60,13 +60,25 @@ impl Layout {
         next.is_some_and(|next| next.parent == Some(class))
     }
 
-    fn place_children(&mut self, family: &Family<'_>, parent: Option<u32>, depth: usize) -> Result<(), Problem> {
+    fn place_children(
+        &mut self,
+        family: &Family<'_>,
+        parent: Option<u32>,
+        depth: usize,
+    ) -> Result<(), Problem> {
         let parent_id = parent.map(|parent| self.ids[parent as usize]);
         for child in family.children(parent) {
-            let (class, name) = (&family.classes.list[child as usize], family.classes.names.at(child as usize));
+            let (class, name) = (
+                &family.classes.list[child as usize],
+                family.classes.names.at(child as usize),
+            );
             if depth > MAX_DEPTH {
-                let message = format!("`{name}` is too deep: classes nest at most {MAX_DEPTH} levels");
-                return Err(Problem::new(class.parent_at.unwrap_or(class.name_at), message));
+                let message =
+                    format!("`{name}` is too deep: classes nest at most {MAX_DEPTH} levels");
+                return Err(Problem::new(
+                    class.parent_at.unwrap_or(class.name_at),
+                    message,
+                ));
             }
             let id = self.add(name, parent_id, Some(child));
             self.ids[child as usize] = id;
@@ -79,7 +91,12 @@ impl Layout {
         Ok(())
     }
 
-    fn add_built_in(&mut self, family: &Family<'_>, name: &str, parent: Option<ClassId>) -> Result<ClassId, Problem> {
+    fn add_built_in(
+        &mut self,
+        family: &Family<'_>,
+        name: &str,
+        parent: Option<ClassId>,
+    ) -> Result<ClassId, Problem> {
         match family.by_name.get(name) {
             None => Ok(self.add(name, parent, None)),
             Some(&taken) => Err(Problem::new(
@@ -144,15 +161,18 @@ impl<'a> Family<'a> {
             return Ok(None);
         };
         let name = self.classes.parents.at(class);
-        self.by_name.get(name).map(|&parent| Some(parent)).ok_or_else(|| {
-            let own = self.classes.names.at(class);
-            let others = self.classes.names.iter().filter(|&other| other != own);
-            let advice = match spelling::nearest(name, others) {
-                Some(meant) => format!("did you mean `{meant}`?"),
-                None => "declare it, or leave `parent` out for a class at the top".into(),
-            };
-            Problem::new(at, format!("there is no class `{name}`: {advice}"))
-        })
+        self.by_name
+            .get(name)
+            .map(|&parent| Some(parent))
+            .ok_or_else(|| {
+                let own = self.classes.names.at(class);
+                let others = self.classes.names.iter().filter(|&other| other != own);
+                let advice = match spelling::nearest(name, others) {
+                    Some(meant) => format!("did you mean `{meant}`?"),
+                    None => "declare it, or leave `parent` out for a class at the top".into(),
+                };
+                Problem::new(at, format!("there is no class `{name}`: {advice}"))
+            })
     }
 
     fn children(&self, parent: Option<u32>) -> impl Iterator<Item = u32> {
@@ -168,7 +188,10 @@ impl<'a> Family<'a> {
         }
         Problem {
             at: self.classes.list[class].parent_at,
-            message: format!("`{}` is its own ancestor: parents go in a circle", self.classes.names.at(class)),
+            message: format!(
+                "`{}` is its own ancestor: parents go in a circle",
+                self.classes.names.at(class)
+            ),
         }
     }
 }

@@ -17,8 +17,17 @@ const MAX_CPUS: usize = 1024;
 const KEYS: Keys<11> = Keys {
     table: "[link]",
     known: [
-        "rate", "between", "algorithm", "queue", "limit", "io", "overhead", "latency", "wait",
-        "threads", "cpus",
+        "rate",
+        "between",
+        "algorithm",
+        "queue",
+        "limit",
+        "io",
+        "overhead",
+        "latency",
+        "wait",
+        "threads",
+        "cpus",
     ],
     synonyms: &[
         ("bandwidth", "rate"),
@@ -31,7 +40,10 @@ const KEYS: Keys<11> = Keys {
         ("backend", "io"),
         ("cores", "cpus"),
     ],
-    unsupported: &[("egress", "shape between two interfaces, with `between = [\"wan0\", \"lan0\"]`")],
+    unsupported: &[(
+        "egress",
+        "shape between two interfaces, with `between = [\"wan0\", \"lan0\"]`",
+    )],
 };
 
 /// How frames reach the process.
@@ -169,7 +181,13 @@ fn latency(text: &str) -> Result<Duration, String> {
     let range = Settings::TIMEOUTS;
     Some(units::time(text)?)
         .filter(|latency| range.contains(latency))
-        .ok_or_else(|| format!("`latency` must be from {:?} to {:?}", range.start(), range.end()))
+        .ok_or_else(|| {
+            format!(
+                "`latency` must be from {:?} to {:?}",
+                range.start(),
+                range.end()
+            )
+        })
 }
 
 /// Reads a list of numbers, or Linux's own notation: `"2-5,8"`.

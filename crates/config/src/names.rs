@@ -26,7 +26,9 @@ impl Names {
 
     /// The class with this name. It looks through them all.
     pub fn find(&self, name: &str) -> Option<ClassId> {
-        self.iter().position(|other| other == name).map(|index| ClassId(index as u32))
+        self.iter()
+            .position(|other| other == name)
+            .map(|index| ClassId(index as u32))
     }
 
     /// Every name, in the order of the ids.

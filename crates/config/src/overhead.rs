@@ -11,11 +11,19 @@ const BYTES: std::ops::RangeInclusive<i32> = -64..=256;
 const KEYS: Keys<4> = Keys {
     table: "`overhead`",
     known: ["bytes", "min_frame", "cells", "preset"],
-    synonyms: &[("mpu", "min_frame"), ("min", "min_frame"), ("minimum", "min_frame")],
+    synonyms: &[
+        ("mpu", "min_frame"),
+        ("min", "min_frame"),
+        ("minimum", "min_frame"),
+    ],
     unsupported: &[],
 };
 
-const CELLS: &[(&str, Cells)] = &[("none", Cells::None), ("atm", Cells::Atm), ("ptm", Cells::Ptm)];
+const CELLS: &[(&str, Cells)] = &[
+    ("none", Cells::None),
+    ("atm", Cells::Atm),
+    ("ptm", Cells::Ptm),
+];
 
 /// Bytes count from an Ethernet frame without its checksum, so each is 14 less than the figure that
 /// CAKE, which counts from the IP header, has under the same name.

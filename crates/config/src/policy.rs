@@ -29,8 +29,14 @@ impl Policy {
     /// The classes that hold packets.
     pub fn leaves(&self) -> impl Iterator<Item = ClassId> + Clone {
         let classes = &self.tree.classes;
-        let is_parent = |id: ClassId| classes.get(id.0 as usize + 1).is_some_and(|next| next.parent == Some(id));
-        (0..classes.len() as u32).map(ClassId).filter(move |&id| !is_parent(id))
+        let is_parent = |id: ClassId| {
+            classes
+                .get(id.0 as usize + 1)
+                .is_some_and(|next| next.parent == Some(id))
+        };
+        (0..classes.len() as u32)
+            .map(ClassId)
+            .filter(move |&id| !is_parent(id))
     }
 }
 
@@ -50,7 +56,9 @@ impl Control {
     fn new(class: ClassId, link: Rate) -> Self {
         const TWO_FULL_FRAMES: u64 = 3200;
         let link_bits = link.bits_per_second();
-        let bits = (link_bits / 100).clamp(64_000, 100_000_000).min(link_bits / 20);
+        let bits = (link_bits / 100)
+            .clamp(64_000, 100_000_000)
+            .min(link_bits / 20);
         let rate = Rate::from_bits_per_second(bits.max(1_000)).unwrap_or(link);
         Self {
             class,
@@ -60,7 +68,12 @@ impl Control {
     }
 }
 
-pub(crate) fn both(trees: [Tree; 2], classifiers: [Classifier; 2], overhead: Overhead, control: ClassId) -> [Policy; 2] {
+pub(crate) fn both(
+    trees: [Tree; 2],
+    classifiers: [Classifier; 2],
+    overhead: Overhead,
+    control: ClassId,
+) -> [Policy; 2] {
     let policy = |tree: Tree, classifier| Policy {
         control: Control::new(control, tree.rate),
         tree,
@@ -76,7 +89,12 @@ pub(crate) fn trees(wire: &Wire, classes: &Classes, layout: &Layout) -> Result<[
     Ok([tree(Direction::Down)?, tree(Direction::Up)?])
 }
 
-fn tree(wire: &Wire, classes: &Classes, layout: &Layout, direction: Direction) -> Result<Tree, Problem> {
+fn tree(
+    wire: &Wire,
+    classes: &Classes,
+    layout: &Layout,
+    direction: Direction,
+) -> Result<Tree, Problem> {
     let rate = wire.rates[direction as usize];
     let mut tree = Tree::new(rate);
     tree.algorithm = wire.inherited.algorithm().unwrap_or_default();
@@ -90,7 +108,10 @@ fn tree(wire: &Wire, classes: &Classes, layout: &Layout, direction: Direction) -
     top.check_limit(wire.inherited)?;
     let mut path = Vec::new();
     for node in &layout.nodes {
-        while path.pop_if(|above: &mut Ancestry| above.class != node.parent).is_some() {}
+        while path
+            .pop_if(|above: &mut Ancestry| above.class != node.parent)
+            .is_some()
+        {}
         let mut here = *path.last().unwrap_or(&top);
         let mut class = Class {
             parent: node.parent,
@@ -104,7 +125,9 @@ fn tree(wire: &Wire, classes: &Classes, layout: &Layout, direction: Direction) -
             class.max = declared.max[direction as usize];
             class.algorithm = declared.inherited.algorithm();
             here.inherited = declared.inherited.under(here.inherited);
-            here.ceiling = class.max.map_or(here.ceiling, |max| max.bits_per_second().min(here.ceiling));
+            here.ceiling = class
+                .max
+                .map_or(here.ceiling, |max| max.bits_per_second().min(here.ceiling));
             here.check_limit(declared.inherited)?;
         }
         class.queue = here.queue();
@@ -114,7 +137,8 @@ fn tree(wire: &Wire, classes: &Classes, layout: &Layout, direction: Direction) -
     let control = &mut tree.classes[layout.control.0 as usize];
     control.express = true;
     control.queue = Queue::default();
-    tree.validate().map_err(|error| Problem::of_file(error.to_string()))?;
+    tree.validate()
+        .map_err(|error| Problem::of_file(error.to_string()))?;
     Ok(tree)
 }
 
@@ -142,7 +166,10 @@ impl Ancestry {
         let usual = (self.ceiling / 8 / 1500 / 20).clamp(1000, MAX_PACKETS.into()) as u32;
         match self.inherited.queue {
             Some(Discipline::Fifo) => Queue::Fifo {
-                limit: self.inherited.limit.map_or(usual, |(packets, _)| packets.get()),
+                limit: self
+                    .inherited
+                    .limit
+                    .map_or(usual, |(packets, _)| packets.get()),
             },
             Some(Discipline::FlowCodel) | None => Queue::FlowCodel,
         }
@@ -150,9 +177,10 @@ impl Ancestry {
 
     fn check_limit(&self, own: Inherited) -> Result<(), Problem> {
         match own.limit {
-            Some((_, at)) if self.inherited.queue != Some(Discipline::Fifo) => {
-                Err(Problem::new(at, "`limit` is the length of a FIFO: it needs `queue = \"fifo\"`"))
-            }
+            Some((_, at)) if self.inherited.queue != Some(Discipline::Fifo) => Err(Problem::new(
+                at,
+                "`limit` is the length of a FIFO: it needs `queue = \"fifo\"`",
+            )),
             _ => Ok(()),
         }
     }

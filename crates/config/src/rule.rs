@@ -37,7 +37,10 @@ const KEYS: Keys<10> = Keys {
     unsupported: &[
         ("app", "match the application's `protocol` and `port`"),
         ("host", "match the host's `address`"),
-        ("mark", "a mark does not travel on the wire; match `dscp` or `vlan`"),
+        (
+            "mark",
+            "a mark does not travel on the wire; match `dscp` or `vlan`",
+        ),
     ],
 };
 
@@ -60,7 +63,12 @@ pub(crate) struct Rules {
 }
 
 impl Rules {
-    pub fn read(&mut self, class: u32, rules: Value<'_>, warnings: &mut Warnings) -> Result<(), Problem> {
+    pub fn read(
+        &mut self,
+        class: u32,
+        rules: Value<'_>,
+        warnings: &mut Warnings,
+    ) -> Result<(), Problem> {
         for (number, table) in (1..).zip(rules.items()) {
             self.expand(class, table, warnings)?;
             let site = RuleSite {
@@ -92,10 +100,17 @@ impl Rules {
     }
 
     /// Adds one rule for each combination of the values that the table lists.
-    fn expand(&mut self, class: u32, table: Value<'_>, warnings: &mut Warnings) -> Result<(), Problem> {
+    fn expand(
+        &mut self,
+        class: u32,
+        table: Value<'_>,
+        warnings: &mut Warnings,
+    ) -> Result<(), Problem> {
         let fields = table.fields(&KEYS)?;
         let lists = fields.iter().flatten();
-        let count = lists.fold(1_usize, |count, list| count.saturating_mul(list.items().len()));
+        let count = lists.fold(1_usize, |count, list| {
+            count.saturating_mul(list.items().len())
+        });
         if count > MAX_RULES - self.list.len() {
             return Err(table.problem(format!(
                 "there are more than {MAX_RULES} rules, counting every combination of listed values"
@@ -108,11 +123,16 @@ impl Rules {
             let Some(list) = list else { continue };
             let choices = list.items().len();
             if choices == 0 {
-                return Err(list.problem(format!("an empty list matches nothing: give `{key}` a value")));
+                return Err(list.problem(format!(
+                    "an empty list matches nothing: give `{key}` a value"
+                )));
             }
             run /= choices;
             for (choice, item) in list.items().enumerate() {
-                let runs = self.list[start..].chunks_mut(run.max(1)).skip(choice).step_by(choices);
+                let runs = self.list[start..]
+                    .chunks_mut(run.max(1))
+                    .skip(choice)
+                    .step_by(choices);
                 set(key, item, runs.flatten().map(|(_, rule)| rule), warnings)?;
             }
         }
@@ -151,7 +171,9 @@ fn prefix(value: Value<'_>, warnings: &mut Warnings) -> Result<Prefix, Problem> 
     let (prefix, stray_bits) = value.parse(fields::prefix)?;
     if stray_bits {
         warnings.add(value.at(), || {
-            format!("this matches all of {prefix}: for the one address, leave out the slash and length")
+            format!(
+                "this matches all of {prefix}: for the one address, leave out the slash and length"
+            )
         });
     }
     Ok(prefix)

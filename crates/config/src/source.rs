@@ -81,8 +81,14 @@ impl Source {
         let line = self.line(offset as u32);
         let before = &text[self.line_starts()[line - 1] as usize..offset];
         let column = before.chars().count();
-        let lead = before.char_indices().rev().nth(CONTEXT).map_or(0, |(at, _)| at);
-        let after = text[offset..].chars().take_while(|c| !matches!(c, '\r' | '\n'));
+        let lead = before
+            .char_indices()
+            .rev()
+            .nth(CONTEXT)
+            .map_or(0, |(at, _)| at);
+        let after = text[offset..]
+            .chars()
+            .take_while(|c| !matches!(c, '\r' | '\n'));
         let excerpt: String = before[lead..].chars().chain(after.take(CONTEXT)).collect();
         Place {
             line,
@@ -178,7 +184,11 @@ impl fmt::Display for Diagnostic {
         let Some(place) = &self.place else {
             return write!(f, "{}: {}", self.file, self.message);
         };
-        writeln!(f, "{}:{}:{}: {}", self.file, place.line, place.column, self.message)?;
+        writeln!(
+            f,
+            "{}:{}:{}: {}",
+            self.file, place.line, place.column, self.message
+        )?;
         writeln!(f, "{:>8} | {}", place.line, place.excerpt)?;
         write!(f, "{:8} | {:caret$}^", "", "", caret = place.caret)
     }
@@ -202,7 +212,10 @@ impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Unreadable { name, cause } if cause.kind() == io::ErrorKind::InvalidData => {
-                write!(f, "cannot read {name}: it is not UTF-8, as TOML must be; save it as UTF-8")
+                write!(
+                    f,
+                    "cannot read {name}: it is not UTF-8, as TOML must be; save it as UTF-8"
+                )
             }
             Self::Unreadable { name, cause } => write!(f, "cannot read {name}: {cause}"),
             Self::Invalid(diagnostic) => diagnostic.fmt(f),

@@ -2,14 +2,23 @@
 
 /// Compares without regard to letter case, and takes `-` and `_` for the same.
 pub(crate) fn same(a: &str, b: &str) -> bool {
-    let plain = |byte: u8| if byte == b'_' { b'-' } else { byte.to_ascii_lowercase() };
+    let plain = |byte: u8| {
+        if byte == b'_' {
+            b'-'
+        } else {
+            byte.to_ascii_lowercase()
+        }
+    };
     a.len() == b.len() && a.bytes().map(plain).eq(b.bytes().map(plain))
 }
 
 /// The value that goes with `word`.
 pub(crate) fn lookup<T: Copy>(word: &str, choices: &[(&str, T)]) -> Option<T> {
     let word = word.trim();
-    choices.iter().find(|(name, _)| same(word, name)).map(|&(_, value)| value)
+    choices
+        .iter()
+        .find(|(name, _)| same(word, name))
+        .map(|&(_, value)| value)
 }
 
 /// Like [`lookup`], with a message about an unknown `what`.

@@ -51,7 +51,10 @@ pub(crate) fn rate_or_zero(text: &str) -> Result<Option<Rate>, String> {
     Err(if unit.is_empty() {
         format!("the rate `{text}` needs a unit, as in \"{text}kbit\" or \"{text}mbit\"")
     } else if let Some(scale) = any_scale(&["bps", "b/s", "b", "", "byte", "bytes", "byte/s"]) {
-        let (bits, bytes) = (in_file(number.times(scale)), in_file(number.times(scale * 8)));
+        let (bits, bytes) = (
+            in_file(number.times(scale)),
+            in_file(number.times(scale * 8)),
+        );
         format!(
             "`{text}` could mean bits or bytes, and tc reads `bps` as bytes: \
              write \"{bits}\" for bits, or \"{bytes}\" for bytes"
@@ -112,12 +115,16 @@ impl Decimal {
         let fraction = &fraction[..fraction.len().min(MAX_PLACES)];
         let mut digits = 0_u64;
         for digit in whole.chars().filter(|&c| c != '_').chain(fraction.chars()) {
-            digits = digits.checked_mul(10)?.checked_add(digit.to_digit(10)?.into())?;
+            digits = digits
+                .checked_mul(10)?
+                .checked_add(digit.to_digit(10)?.into())?;
         }
-        number.contains(|c: char| c.is_ascii_digit()).then_some(Self {
-            digits,
-            places: fraction.len() as u32,
-        })
+        number
+            .contains(|c: char| c.is_ascii_digit())
+            .then_some(Self {
+                digits,
+                places: fraction.len() as u32,
+            })
     }
 
     /// Rounded to the nearest whole number.
@@ -140,7 +147,11 @@ impl From<Rate> for BitRate {
 
 impl fmt::Display for BitRate {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        scaled(f, self.0, &["bit/s", "kbit/s", "Mbit/s", "Gbit/s", "Tbit/s"])
+        scaled(
+            f,
+            self.0,
+            &["bit/s", "kbit/s", "Mbit/s", "Gbit/s", "Tbit/s"],
+        )
     }
 }
 

@@ -24,7 +24,10 @@ pub(crate) struct Keys<const N: usize> {
 impl<const N: usize> Keys<N> {
     /// The index in `known` of a key that stands at `at`.
     pub fn find(&self, key: &str, at: u32) -> Result<usize, Problem> {
-        let index = self.known.iter().position(|known| spelling::same(key, known));
+        let index = self
+            .known
+            .iter()
+            .position(|known| spelling::same(key, known));
         index.ok_or_else(|| Problem::new(at, self.refuse(key)))
     }
 
@@ -75,7 +78,12 @@ impl<'a> Value<'a> {
 
     /// From the value's start to the end of the last thing in it.
     pub fn span(self) -> Range<u32> {
-        let values = self.node.get_ref().as_table().into_iter().flat_map(|table| table.values());
+        let values = self
+            .node
+            .get_ref()
+            .as_table()
+            .into_iter()
+            .flat_map(|table| table.values());
         let end = values.fold(self.node.span().end, |end, value| end.max(value.span().end));
         self.at()..self.base + end as u32
     }
@@ -136,10 +144,14 @@ impl<'a> Value<'a> {
         T: std::str::FromStr + PartialOrd + Display,
     {
         let number = self.text().ok().and_then(|text| text.parse().ok());
-        number.filter(|number| range.contains(number)).ok_or_else(|| {
-            let (key, least, most) = (self.key, range.start(), range.end());
-            self.problem(format!("`{key}` must be a whole number from {least} to {most}"))
-        })
+        number
+            .filter(|number| range.contains(number))
+            .ok_or_else(|| {
+                let (key, least, most) = (self.key, range.start(), range.end());
+                self.problem(format!(
+                    "`{key}` must be a whole number from {least} to {most}"
+                ))
+            })
     }
 
     /// One value for both directions, or `{ down, up }`, of which either may be missing.

@@ -38,12 +38,15 @@ impl Warnings {
         for (class, &id) in classes.list.iter().zip(&layout.ids) {
             if !class.has_rules && !layout.has_children(id) && id != layout.default {
                 let name = layout.names.get(id);
-                self.add(class.name_at, || format!("no packet can reach `{name}`: it has no `match`"));
+                self.add(class.name_at, || {
+                    format!("no packet can reach `{name}`: it has no `match`")
+                });
             }
         }
         self.of_this_kind = 0;
         let [down, up] = trees.each_ref().map(shortfalls);
-        for (direction, own, other) in [(Direction::Down, &down, &up), (Direction::Up, &up, &down)] {
+        for (direction, own, other) in [(Direction::Down, &down, &up), (Direction::Up, &up, &down)]
+        {
             for (parent, shortfall) in own {
                 let way = match other.get(parent) == Some(shortfall) {
                     true if direction == Direction::Up => continue,
@@ -53,12 +56,20 @@ impl Warnings {
                 let first = layout.nodes[shortfall.first.0 as usize].declared;
                 let first = first.map(|first| &classes.list[first as usize]);
                 let at = first.map_or(0, |class| class.min_at.unwrap_or(class.name_at));
-                self.add(at, || shortfall.describe(parent.map(|id| layout.names.get(id)), &way));
+                self.add(at, || {
+                    shortfall.describe(parent.map(|id| layout.names.get(id)), &way)
+                });
             }
         }
     }
 
-    pub fn of_rules(&mut self, flaws: Vec<(usize, Flaw)>, sites: &[RuleSite], names: &Names, source: &Source) {
+    pub fn of_rules(
+        &mut self,
+        flaws: Vec<(usize, Flaw)>,
+        sites: &[RuleSite],
+        names: &Names,
+        source: &Source,
+    ) {
         self.of_this_kind = 0;
         let flawed = flaws.chunk_by(|(a, _), (b, _)| sites[*a] == sites[*b]);
         for flaws in flawed {
@@ -70,16 +81,30 @@ impl Warnings {
                 let reason = match flaw {
                     Flaw::Contradiction => "its keys contradict each other".to_owned(),
                     Flaw::HiddenBy(winner) => {
-                        let RuleSite { class, number, span } = &sites[winner];
+                        let RuleSite {
+                            class,
+                            number,
+                            span,
+                        } = &sites[winner];
                         let (name, line) = (names.get(*class), source.line(span.start));
                         format!("rule {number} of `{name}`, on line {line}, takes all its packets")
                     }
                     Flaw::Outside(class) => {
-                        format!("it lies outside the rules of `{}`, above it", names.get(ClassId(class)))
+                        format!(
+                            "it lies outside the rules of `{}`, above it",
+                            names.get(ClassId(class))
+                        )
                     }
                 };
-                let subject = if in_part { "part of this rule" } else { "this rule" };
-                format!("{subject} of `{}` can never match: {reason}", names.get(site.class))
+                let subject = if in_part {
+                    "part of this rule"
+                } else {
+                    "this rule"
+                };
+                format!(
+                    "{subject} of `{}` can never match: {reason}",
+                    names.get(site.class)
+                )
             });
         }
     }
@@ -90,7 +115,10 @@ impl Warnings {
             let message = format!("{} more warnings like these are not shown", self.left_out);
             self.kept.push(Problem::of_file(message));
         }
-        self.kept.into_iter().map(|problem| source.diagnose(problem)).collect()
+        self.kept
+            .into_iter()
+            .map(|problem| source.diagnose(problem))
+            .collect()
     }
 }
 
@@ -120,7 +148,9 @@ impl Shortfall {
 fn shortfalls(tree: &Tree) -> BTreeMap<Option<ClassId>, Shortfall> {
     let mut sums = BTreeMap::new();
     for ((id, class), minimum) in (0..).zip(&tree.classes).zip(tree.minimums()) {
-        let limit = class.parent.map_or(Some(tree.rate), |parent| tree.classes[parent.0 as usize].max);
+        let limit = class.parent.map_or(Some(tree.rate), |parent| {
+            tree.classes[parent.0 as usize].max
+        });
         if let Some(limit) = limit
             && minimum.granted < minimum.wanted
         {
