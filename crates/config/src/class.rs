@@ -97,8 +97,11 @@ impl Inherited {
 }
 
 fn algorithm(text: &str) -> Result<u8, String> {
-    let names = Kind::BUILT_IN.map(|kind| kind.to_string());
-    let choices: Vec<(&str, u8)> = names.iter().map(String::as_str).zip(0..).collect();
+    let choices: Vec<(&str, u8)> = Kind::BUILT_IN
+        .iter()
+        .map(|kind| kind.name())
+        .zip(0..)
+        .collect();
     spelling::choose("algorithm", text, &choices)
 }
 
@@ -147,8 +150,8 @@ impl Classes {
             parent_at: parent.map(Value::at),
             min_at: min.map(Value::at),
             weight: optional(weight, read_weight)?.unwrap_or(Weight::ONE),
-            priority: optional(priority, |value| value.integer(0..=7))?
-                .unwrap_or(Class::default().priority),
+            priority: optional(priority, |value| value.integer(0..=Class::LAST_PRIORITY))?
+                .unwrap_or(Class::DEFAULT_PRIORITY),
             min: optional(min, |value| value.by_direction(units::rate_or_zero))?
                 .unwrap_or_default(),
             max: optional(max, maximum)?.unwrap_or_default(),
@@ -168,7 +171,7 @@ impl Declared {
         for direction in Direction::BOTH {
             if let (Some(min), Some(max)) =
                 (self.min[direction as usize], self.max[direction as usize])
-                && min.bits_per_second() > max.bits_per_second()
+                && min > max
             {
                 let (min, max) = (BitRate::from(min), BitRate::from(max));
                 return Err(format!(
@@ -185,7 +188,8 @@ pub(crate) fn too_many() -> String {
 }
 
 fn read_weight(value: Value<'_>) -> Result<Weight, Problem> {
-    Weight::new(value.integer(1..=1_000_000)?).map_err(|error| value.problem(error.to_string()))
+    Weight::new(value.integer(1..=Weight::MAX.get())?)
+        .map_err(|error| value.problem(error.to_string()))
 }
 
 fn push_name(names: &mut Names, value: Value<'_>) -> Result<(), Problem> {

@@ -9,6 +9,9 @@ use crate::names::Names;
 use crate::source::{Problem, Source};
 use crate::spelling;
 
+/// How deep a file may nest classes: the scheduler's limit, less a level for a parent's own leaf.
+const MAX_NESTING: usize = MAX_DEPTH - 1;
+
 /// A class in the tree.
 pub(crate) struct Node {
     pub parent: Option<ClassId>,
@@ -44,7 +47,7 @@ impl Layout {
             return Err(family.circle(stray));
         }
         layout.default = match family.by_name.get(Names::DEFAULT) {
-            Some(&declared) => layout.nodes[layout.ids[declared as usize].0 as usize].leaf,
+            Some(&declared) => layout.nodes[layout.ids[declared as usize].index()].leaf,
             None => layout.add_built_in(&family, Names::DEFAULT, None)?,
         };
         layout.control = layout.add_built_in(&family, Names::CONTROL, None)?;
@@ -56,7 +59,7 @@ impl Layout {
 
     /// Whether any class has this one for its parent. Its first child would come right after it.
     pub fn has_children(&self, class: ClassId) -> bool {
-        let next = self.nodes.get(class.0 as usize + 1);
+        let next = self.nodes.get(class.index() + 1);
         next.is_some_and(|next| next.parent == Some(class))
     }
 
@@ -72,9 +75,9 @@ impl Layout {
                 &family.classes.list[child as usize],
                 family.classes.names.at(child as usize),
             );
-            if depth > MAX_DEPTH {
+            if depth > MAX_NESTING {
                 let message =
-                    format!("`{name}` is too deep: classes nest at most {MAX_DEPTH} levels");
+                    format!("`{name}` is too deep: classes nest at most {MAX_NESTING} levels");
                 return Err(Problem::new(
                     class.parent_at.unwrap_or(class.name_at),
                     message,
@@ -85,7 +88,7 @@ impl Layout {
             self.place_children(family, Some(child), depth + 1)?;
             if self.has_children(id) && (class.has_rules || name == Names::DEFAULT) {
                 let own = format!("{name}/{}", Names::DEFAULT);
-                self.nodes[id.0 as usize].leaf = self.add_built_in(family, &own, Some(id))?;
+                self.nodes[id.index()].leaf = self.add_built_in(family, &own, Some(id))?;
             }
         }
         Ok(())

@@ -87,6 +87,7 @@ pub struct Link {
 pub(crate) struct Wire {
     pub rates: [Rate; 2],
     pub overhead: Overhead,
+    pub latency: Duration,
     pub inherited: Inherited,
 }
 
@@ -123,6 +124,7 @@ impl LinkDraft {
         let wire = Wire {
             rates,
             overhead: self.overhead.unwrap_or(Overhead::ETHERNET),
+            latency: self.link.latency.unwrap_or(Settings::DEFAULT_LATENCY),
             inherited: self.inherited,
         };
         Ok((self.link, wire))

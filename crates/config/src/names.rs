@@ -21,7 +21,7 @@ impl Names {
     ///
     /// If there is no such class.
     pub fn get(&self, class: ClassId) -> &str {
-        self.at(class.0 as usize)
+        self.at(class.index())
     }
 
     /// The class with this name. It looks through them all.

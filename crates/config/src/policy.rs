@@ -31,7 +31,7 @@ impl Policy {
         let classes = &self.tree.classes;
         let is_parent = |id: ClassId| {
             classes
-                .get(id.0 as usize + 1)
+                .get(id.index() + 1)
                 .is_some_and(|next| next.parent == Some(id))
         };
         (0..classes.len() as u32)
@@ -59,7 +59,7 @@ impl Control {
         let bits = (link_bits / 100)
             .clamp(64_000, 100_000_000)
             .min(link_bits / 20);
-        let rate = Rate::from_bits_per_second(bits.max(1_000)).unwrap_or(link);
+        let rate = Rate::from_bits_per_second(bits).unwrap_or(Rate::MIN);
         Self {
             class,
             rate,
@@ -99,6 +99,9 @@ fn tree(
     let mut tree = Tree::new(rate);
     tree.algorithm = wire.inherited.algorithm().unwrap_or_default();
     tree.limits = pool(rate);
+    tree.catch_up.0 += wire.latency.as_nanos() as u64;
+    let cap = Control::new(layout.control, rate);
+    tree.express_cap = Some((cap.rate, cap.burst));
     tree.classes.reserve_exact(layout.nodes.len());
     let top = Ancestry {
         class: None,
@@ -134,7 +137,7 @@ fn tree(
         here.class = Some(tree.add(class));
         path.push(here);
     }
-    let control = &mut tree.classes[layout.control.0 as usize];
+    let control = &mut tree.classes[layout.control.index()];
     control.express = true;
     control.queue = Queue::default();
     tree.validate()

@@ -53,7 +53,7 @@ impl Warnings {
                     true => "each way".to_owned(),
                     false => format!("going {direction}"),
                 };
-                let first = layout.nodes[shortfall.first.0 as usize].declared;
+                let first = layout.nodes[shortfall.first.index()].declared;
                 let first = first.map(|first| &classes.list[first as usize]);
                 let at = first.map_or(0, |class| class.min_at.unwrap_or(class.name_at));
                 self.add(at, || {
@@ -148,9 +148,9 @@ impl Shortfall {
 fn shortfalls(tree: &Tree) -> BTreeMap<Option<ClassId>, Shortfall> {
     let mut sums = BTreeMap::new();
     for ((id, class), minimum) in (0..).zip(&tree.classes).zip(tree.minimums()) {
-        let limit = class.parent.map_or(Some(tree.rate), |parent| {
-            tree.classes[parent.0 as usize].max
-        });
+        let limit = class
+            .parent
+            .map_or(Some(tree.rate), |parent| tree.classes[parent.index()].max);
         if let Some(limit) = limit
             && minimum.granted < minimum.wanted
         {

@@ -39,7 +39,8 @@ pub struct Class {
     pub max: Option<Rate>,
     /// Its turn to borrow, from 0 (first) to [`LAST_PRIORITY`](Self::LAST_PRIORITY).
     pub priority: u8,
-    /// Whether it goes ahead even of its siblings' minimums. Give such a class a small `max`.
+    /// Whether it goes ahead even of its siblings' minimums. Give such a class a small `max`, or
+    /// keep it to [`Tree::express_cap`].
     pub express: bool,
     /// What orders its children, or `None` for the same as its parent.
     pub algorithm: Option<Kind>,
@@ -113,6 +114,9 @@ pub struct Tree {
     /// How much of the link's time a late caller makes up, in one burst. It is 4 ms at first, and
     /// must be longer than the caller ever means to stay away.
     pub catch_up: Nanos,
+    /// The rate, and the burst in bytes, of a [`Policer`](crate::Policer) that the caller keeps in
+    /// front of the express classes. Unlike a `max` it delays nothing. Only bounds read it.
+    pub express_cap: Option<(Rate, u32)>,
     /// Every class, each after its parent.
     pub classes: Vec<Class>,
 }
@@ -125,6 +129,7 @@ impl Tree {
             algorithm: Kind::default(),
             limits: Limits::default(),
             catch_up: Nanos(4_000_000),
+            express_cap: None,
             classes: Vec::new(),
         }
     }

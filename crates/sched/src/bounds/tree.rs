@@ -133,6 +133,13 @@ impl Tree {
             let bands = families.entry(family(class.parent)).or_default();
             let minimum = minimums[index].granted;
             let mut borrowed = claim(class.max.unwrap_or(Rate::MAX).bits_per_second());
+            let cap = self.express_cap.filter(|_| class.express);
+            if let (Some((rate, burst)), None) = (cap, class.max) {
+                borrowed = Claim {
+                    rate: bytes_per_second(rate.bits_per_second()),
+                    burst: f64::from(burst) + largest,
+                };
+            }
             if minimum > 0 {
                 bands[MINIMUMS].add(minimum as f64, claim(minimum));
                 if !class.express {
