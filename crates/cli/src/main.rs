@@ -1,7 +1,13 @@
 //! The `fairwire` command: arguments in, one subcommand run, results out through a [`Report`].
 
+mod bench;
+mod bounds;
+mod check;
+mod load;
 mod logging;
+mod outline;
 mod report;
+mod which;
 
 use std::process::ExitCode;
 
@@ -24,11 +30,23 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Validate a configuration, and print its tree
+    Check(check::Args),
+    /// Name the class of an address, and the rule that chooses it
+    Which(which::Args),
+    /// Print each class's guaranteed rate and worst lag
+    Bounds(bounds::Args),
+    /// Measure one part of fairwire
+    Bench(bench::Args),
 }
 
 impl Command {
     fn run(self, report: &mut Report) -> anyhow::Result<()> {
         match self {
+            Self::Check(args) => check::run(args, report),
+            Self::Which(args) => which::run(args, report),
+            Self::Bounds(args) => bounds::run(args, report),
+            Self::Bench(args) => bench::run(args, report),
         }
     }
 }

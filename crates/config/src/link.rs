@@ -83,6 +83,13 @@ pub struct Link {
     pub cpus: Option<Vec<usize>>,
 }
 
+impl Link {
+    /// The latency that holds.
+    pub fn latency_or_default(&self) -> Duration {
+        self.latency.unwrap_or(Settings::DEFAULT_LATENCY)
+    }
+}
+
 /// What `[link]` says about shaping.
 pub(crate) struct Wire {
     pub rates: [Rate; 2],
@@ -124,7 +131,7 @@ impl LinkDraft {
         let wire = Wire {
             rates,
             overhead: self.overhead.unwrap_or(Overhead::ETHERNET),
-            latency: self.link.latency.unwrap_or(Settings::DEFAULT_LATENCY),
+            latency: self.link.latency_or_default(),
             inherited: self.inherited,
         };
         Ok((self.link, wire))

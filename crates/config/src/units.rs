@@ -77,7 +77,7 @@ fn in_file(bits: u64) -> String {
 }
 
 /// Reads a time such as `100us` or `1.5 ms`.
-pub(crate) fn time(text: &str) -> Result<Duration, String> {
+pub fn time(text: &str) -> Result<Duration, String> {
     let (number, unit) = Decimal::split(text, "100us")?;
     let scale = spelling::lookup(unit, &TIMES)
         .ok_or_else(|| format!("the time `{text}` needs one of the units ns, us, ms and s"))?;

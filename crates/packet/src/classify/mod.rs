@@ -39,11 +39,16 @@ pub enum Direction {
 impl Direction {
     /// Down, then up: the order of every pair that is indexed by `direction as usize`.
     pub const BOTH: [Self; 2] = [Self::Down, Self::Up];
+
+    /// `down` or `up`.
+    pub fn name(self) -> &'static str {
+        ["down", "up"][self as usize]
+    }
 }
 
 impl fmt::Display for Direction {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(["down", "up"][*self as usize])
+        f.pad(self.name())
     }
 }
 
@@ -51,7 +56,7 @@ impl FromStr for Direction {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let named = |direction: &Self| text.eq_ignore_ascii_case(&direction.to_string());
+        let named = |direction: &Self| text.eq_ignore_ascii_case(direction.name());
         Self::BOTH
             .into_iter()
             .find(named)

@@ -1,0 +1,166 @@
+//! `fairwire check`: validates a configuration, and prints its tree.
+
+use std::fmt;
+use std::path::PathBuf;
+
+use fairwire_config::units::BitRate;
+use fairwire_config::{Config, Direction};
+use fairwire_sched::{Cells, Queue};
+use serde::Serialize;
+
+use crate::load;
+use crate::outline::{self, BothWays, Entry};
+use crate::report::{Report, Row};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The configuration file
+    config: PathBuf,
+}
+
+pub fn run(args: Args, report: &mut Report) -> anyhow::Result<()> {
+    let config = load::config(&args.config)?;
+    report.row(&LinkRow::new(&config))?;
+    report.text("")?;
+
+    let tree = |direction| &config.policy(direction).tree;
+    let minimums = Direction::BOTH.map(|direction| {
+        let granted = tree(direction)
+            .minimums()
+            .into_iter()
+            .map(|minimum| minimum.granted);
+        granted.collect::<Vec<u64>>()
+    });
+    let mut rules = vec![0; config.names.iter().len()];
+    for site in &config.rules {
+        rules[site.class.index()] = site.number;
+    }
+    let mut is_leaf = vec![false; rules.len()];
+    for leaf in config.policy(Direction::Down).leaves() {
+        is_leaf[leaf.index()] = true;
+    }
+    report.stream(outline::entries(&config).map(|entry| {
+        let index = entry.id.index();
+        let class = &tree(Direction::Down).classes[index];
+        ClassRow {
+            entry,
+            weight: class.weight.get(),
+            priority: (!class.express).then_some(class.priority),
+            min_bps: BothWays::new(|way| {
+                Some(minimums[way as usize][index]).filter(|&min| min > 0)
+            }),
+            max_bps: BothWays::new(|way| {
+                let cap = class.express.then_some(config.policy(way).control.rate);
+                Some(cap.or(tree(way).classes[index].max)?.bits_per_second())
+            }),
+            algorithm: class.algorithm.map(|kind| kind.name()),
+            queue: is_leaf[index].then_some(match class.queue {
+                Queue::Fifo { .. } => "fifo",
+                Queue::FlowCodel => "fq-codel",
+            }),
+            rules: rules[index],
+        }
+    }))?;
+    Ok(())
+}
+
+#[derive(Serialize)]
+struct LinkRow<'a> {
+    between: Option<&'a [String; 2]>,
+    rate_bps: BothWays<u64>,
+    algorithm: &'static str,
+    io: String,
+    overhead_bytes: i32,
+    min_frame: u32,
+    cells: Option<&'static str>,
+    classes: usize,
+    warnings: usize,
+}
+
+impl<'a> LinkRow<'a> {
+    fn new(config: &'a Config) -> Self {
+        let down = config.policy(Direction::Down);
+        Self {
+            between: config.link.between.as_ref(),
+            rate_bps: BothWays::new(|way| config.policy(way).tree.rate.bits_per_second()),
+            algorithm: down.tree.algorithm.name(),
+            io: config.link.io.to_string(),
+            overhead_bytes: down.overhead.bytes,
+            min_frame: down.overhead.min_frame,
+            cells: match down.overhead.cells {
+                Cells::None => None,
+                Cells::Atm => Some("atm"),
+                Cells::Ptm => Some("ptm"),
+            },
+            classes: down.tree.classes.len(),
+            warnings: config.warnings.len(),
+        }
+    }
+}
+
+impl fmt::Display for LinkRow<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (down, up) = (BitRate(self.rate_bps.down), BitRate(self.rate_bps.up));
+        write!(
+            f,
+            "link: {down} down, {up} up, shared by {}",
+            self.algorithm
+        )?;
+        if let Some([first, second]) = self.between {
+            write!(f, "; down is from {first} to {second}, over {}", self.io)?;
+        }
+        write!(f, "\ncharge: each frame {:+} bytes", self.overhead_bytes)?;
+        if self.min_frame > 0 {
+            write!(f, ", at least {}", self.min_frame)?;
+        }
+        self.cells
+            .map_or(Ok(()), |cells| write!(f, ", in {cells} cells"))
+    }
+}
+
+#[derive(Serialize)]
+struct ClassRow<'a> {
+    #[serde(flatten)]
+    entry: Entry<'a>,
+    weight: u32,
+    /// `None` for the control class, which goes before any.
+    priority: Option<u8>,
+    /// As granted: raised to its children's, and shrunk to fit.
+    min_bps: BothWays<Option<u64>>,
+    max_bps: BothWays<Option<u64>>,
+    algorithm: Option<&'static str>,
+    queue: Option<&'static str>,
+    rules: u32,
+}
+
+impl Row for ClassRow<'_> {
+    const HEADINGS: &'static [&'static str] = &[
+        "class",
+        "holds",
+        "weight",
+        "priority",
+        "min (down / up)",
+        "max (down / up)",
+        "rules",
+    ];
+    const LEFT: usize = 2;
+
+    fn cells(&self) -> Vec<String> {
+        let rate =
+            |bits: &Option<u64>| bits.map_or_else(|| "-".into(), |bits| BitRate(bits).to_string());
+        vec![
+            self.entry.indented(),
+            match (self.queue, self.algorithm) {
+                (Some(queue), _) => queue.into(),
+                (None, Some(algorithm)) => format!("classes, by {algorithm}"),
+                (None, None) => "classes".into(),
+            },
+            self.weight.to_string(),
+            self.priority
+                .map_or_else(|| "first".into(), |priority| priority.to_string()),
+            self.min_bps.show(rate),
+            self.max_bps.show(rate),
+            self.rules.to_string(),
+        ]
+    }
+}
