@@ -27,12 +27,14 @@ pub fn finish(frame: &mut [u8], start: usize, offset: usize) -> bool {
 }
 
 /// The checksum of `bytes`: zero if they hold a right one.
-pub(crate) fn of(bytes: &[u8]) -> u16 {
+#[inline]
+pub fn of(bytes: &[u8]) -> u16 {
     !sum(bytes)
 }
 
 /// Writes the checksum of an IPv4 header, which is all of `header`.
-pub(crate) fn seal_ipv4(header: &mut [u8]) {
+#[inline]
+pub fn seal_ipv4(header: &mut [u8]) {
     put16(header, IN_IPV4, 0);
     put16(header, IN_IPV4, of(header));
 }
@@ -47,11 +49,13 @@ pub(crate) fn pseudo_header(packet: &[u8], protocol: u8, transport_len: usize) -
 }
 
 /// The checksum after one of its words changed (RFC 1624, equation 3).
-pub(crate) fn update(checksum: u16, old: u16, new: u16) -> u16 {
+#[inline]
+pub fn update(checksum: u16, old: u16, new: u16) -> u16 {
     !carry(u64::from(!checksum) + u64::from(!old) + u64::from(new))
 }
 
 /// The sum is the same in either byte order, so words are added as they lie, which vectorises.
+#[inline]
 fn sum(bytes: &[u8]) -> u16 {
     let (words, rest) = bytes.as_chunks::<4>();
     let mut last = [0; 4];
@@ -60,6 +64,7 @@ fn sum(bytes: &[u8]) -> u16 {
     u16::from_be(carry(words.iter().map(value).sum::<u64>() + value(&last)))
 }
 
+#[inline]
 fn carry(mut sum: u64) -> u16 {
     while sum > 0xffff {
         sum = (sum >> 16) + (sum & 0xffff);

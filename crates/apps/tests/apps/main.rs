@@ -1,0 +1,7 @@
+//! The applications over in-memory ports, and on real interfaces.
+
+mod esp;
+mod forwarder;
+mod live;
+mod monitor;
+mod rig;
