@@ -1,9 +1,7 @@
 //! One thread's stock of free buffers.
 
-use std::sync::Arc;
-
 use crate::layout::{SHELVES, batch, shelf_for};
-use crate::{Frame, Pool};
+use crate::{Frame, MAX_FRAME, Pool};
 
 /// Allocates and frees frames without a lock, but once a batch. Keep one for each thread.
 pub struct Cache {
@@ -25,11 +23,18 @@ impl Cache {
 
     /// A frame of `len` bytes, which hold whatever the buffer held last.
     ///
-    /// `None` if `len` exceeds [`MAX_FRAME`](crate::MAX_FRAME), or the pool is past its capacity.
+    /// `None` if `len` exceeds [`MAX_FRAME`], or the pool is past its capacity.
     #[inline]
     pub fn alloc(&mut self, len: usize) -> Option<Frame> {
-        let shelf = shelf_for(len);
-        let free = self.free.get_mut(shelf)?;
+        if len > MAX_FRAME {
+            return None;
+        }
+        self.take(shelf_for(len), len)
+    }
+
+    #[inline]
+    pub(crate) fn take(&mut self, shelf: usize, len: usize) -> Option<Frame> {
+        let free = &mut self.free[shelf];
         if free.is_empty() {
             self.pool.depot.take(shelf, free);
         }
@@ -49,7 +54,7 @@ impl Cache {
     /// Frees a frame, whichever thread or pool it came from.
     #[inline]
     pub fn free(&mut self, frame: Frame) {
-        if frame.descriptor().depot != Arc::as_ptr(&self.pool.depot) {
+        if !self.pool.owns(&frame) {
             return drop(frame);
         }
         let shelf = usize::from(frame.descriptor().shelf);

@@ -14,9 +14,9 @@ use crate::frame::{Descriptor, Frame, Slot};
 use crate::layout::{SHELVES, Shelf, batch};
 
 pub(crate) struct Depot {
-    shelves: [Shelf; SHELVES],
+    pub shelves: [Shelf; SHELVES],
     slots: MmapRaw,
-    bytes: MmapRaw,
+    pub bytes: MmapRaw,
     stock: Mutex<Stock>,
 }
 
@@ -96,6 +96,7 @@ impl Depot {
         let descriptor = Descriptor {
             depot: Arc::as_ptr(self),
             data: self.bytes.as_mut_ptr().wrapping_add(offset),
+            start: 0,
             len: 0,
             handle: handle as u32,
             shelf: index as u8,

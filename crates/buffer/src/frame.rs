@@ -11,7 +11,6 @@ use std::{fmt, iter, slice};
 
 use crate::Offload;
 use crate::depot::Depot;
-use crate::layout::shelf_for;
 
 /// What the pool keeps for each buffer, in a cache line of its own.
 #[repr(align(64))]
@@ -24,6 +23,8 @@ pub(crate) struct Slot {
 pub(crate) struct Descriptor {
     pub depot: *const Depot,
     pub data: *mut u8,
+    /// Where the frame starts in the buffer.
+    pub start: u32,
     pub len: u32,
     pub handle: u32,
     pub shelf: u8,
@@ -62,11 +63,11 @@ impl Frame {
         unsafe { &mut *self.0.as_ref().descriptor.get() }
     }
 
-    /// Starts a new life of `len` bytes.
+    /// Starts a new life of `len` bytes, which the buffer must hold.
     #[inline]
     pub(crate) fn reset(&mut self, len: usize) {
         let descriptor = self.descriptor_mut();
-        debug_assert_eq!(shelf_for(len), descriptor.shelf.into());
+        descriptor.start = 0;
         descriptor.len = len as u32;
         descriptor.offload = Offload::default();
         descriptor.stamp = 0;
@@ -96,6 +97,15 @@ impl Frame {
     #[inline]
     pub fn truncate(&mut self, len: usize) {
         self.descriptor_mut().len = self.len().min(len) as u32;
+    }
+
+    /// Removes the first `len` bytes, or all if there are fewer.
+    #[inline]
+    pub fn trim_front(&mut self, len: usize) {
+        let len = self.len().min(len) as u32;
+        let descriptor = self.descriptor_mut();
+        descriptor.start += len;
+        descriptor.len -= len;
     }
 
     /// The work still to be done on the frame.
@@ -129,8 +139,13 @@ impl Deref for Frame {
     #[inline]
     fn deref(&self) -> &[u8] {
         let descriptor = self.descriptor();
-        // SAFETY: `len` never exceeds the buffer, which is mapped memory that this frame owns.
-        unsafe { slice::from_raw_parts(descriptor.data, descriptor.len as usize) }
+        // SAFETY: the bytes lie within the buffer, which is mapped memory that this frame owns.
+        unsafe {
+            slice::from_raw_parts(
+                descriptor.data.add(descriptor.start as usize),
+                descriptor.len as usize,
+            )
+        }
     }
 }
 
@@ -139,7 +154,12 @@ impl DerefMut for Frame {
     fn deref_mut(&mut self) -> &mut [u8] {
         let descriptor = self.descriptor_mut();
         // SAFETY: as in `deref`, and the frame is borrowed exclusively.
-        unsafe { slice::from_raw_parts_mut(descriptor.data, descriptor.len as usize) }
+        unsafe {
+            slice::from_raw_parts_mut(
+                descriptor.data.add(descriptor.start as usize),
+                descriptor.len as usize,
+            )
+        }
     }
 }
 

@@ -8,8 +8,15 @@ pub const HANDLE_BITS: u32 = 23;
 
 const SMALLEST: usize = 128;
 
-/// One shelf for each power of two from `SMALLEST` to `MAX_FRAME`.
-pub(crate) const SHELVES: usize = (MAX_FRAME / SMALLEST).ilog2() as usize + 1;
+/// The size of a chunk: a buffer that a network card can reach.
+pub const CHUNK: usize = 2048;
+
+/// The shelf of chunks follows one for each power of two from `SMALLEST` to `MAX_FRAME`.
+pub(crate) const CHUNKS: usize = (MAX_FRAME / SMALLEST).ilog2() as usize + 1;
+pub(crate) const SHELVES: usize = CHUNKS + 1;
+
+/// A multiple of every page size. The shelf of chunks starts and ends on one.
+const PAGE: usize = 64 << 10;
 
 /// How many caches may sit full of free buffers before the capacity suffers.
 const CACHES: usize = 64;
@@ -45,7 +52,7 @@ impl Shelf {
     }
 }
 
-/// The shelf with the smallest buffers that hold `len` bytes; `SHELVES` or more if none does.
+/// The shelf with the smallest buffers that hold `len` bytes, which is at most `MAX_FRAME`.
 #[inline]
 pub(crate) fn shelf_for(len: usize) -> usize {
     (usize::BITS - (len.saturating_sub(1) / SMALLEST).leading_zeros()) as usize
@@ -54,13 +61,24 @@ pub(crate) fn shelf_for(len: usize) -> usize {
 /// How many buffers move between a cache and the pool at a time.
 #[inline]
 pub(crate) fn batch(shelf: usize) -> usize {
-    ((MAX_FRAME / SMALLEST) >> shelf).clamp(1, 64)
+    match shelf {
+        CHUNKS => 64,
+        _ => ((MAX_FRAME / SMALLEST) >> shelf).clamp(1, 64),
+    }
 }
 
 /// Sizes each shelf as though all the traffic were of its shortest length.
-pub(crate) fn shelves(capacity: Capacity) -> [Shelf; SHELVES] {
+pub(crate) fn shelves(capacity: Capacity, chunks: u32) -> [Shelf; SHELVES] {
     let mut previous = Shelf::default();
     std::array::from_fn(|index| {
+        if index == CHUNKS {
+            return Shelf {
+                stride: CHUNK,
+                count: (chunks as usize).next_multiple_of(PAGE / CHUNK),
+                first: previous.end_handle(),
+                offset: previous.end_offset().next_multiple_of(PAGE),
+            };
+        }
         let size = SMALLEST << index;
         let shortest = if index == 0 { 1 } else { size as u64 / 2 + 1 };
         let needed = (capacity.bytes / shortest).min(capacity.frames.into()) as usize;

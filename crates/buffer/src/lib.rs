@@ -8,6 +8,8 @@
 //!    mailbox slot. [`Pool::claim`] turns the number back into the frame, once, on any thread.
 //! 3. [`Cache::free`] gives it back. A cache visits the pool once a batch.
 //!
+//! A pool may also have chunks: buffers in one block that a network card reads and writes in place.
+//!
 //! ```
 //! use fairwire_buffer::{Capacity, Pool};
 //!
@@ -21,6 +23,7 @@
 //! ```
 
 mod cache;
+mod chunk;
 mod depot;
 mod frame;
 mod layout;
@@ -29,6 +32,6 @@ mod pool;
 
 pub use cache::Cache;
 pub use frame::Frame;
-pub use layout::{Capacity, HANDLE_BITS, MAX_FRAME};
+pub use layout::{CHUNK, Capacity, HANDLE_BITS, MAX_FRAME};
 pub use offload::{Checksum, Offload, Segmentation};
 pub use pool::{Error, Pool};

@@ -33,7 +33,12 @@ pub struct Pool {
 impl Pool {
     /// A pool that does not run out within `capacity`, with up to 64 caches.
     pub fn new(capacity: Capacity) -> Result<Self, Error> {
-        let shelves = layout::shelves(capacity);
+        Self::with_chunks(capacity, 0)
+    }
+
+    /// The same, with at least `chunks` chunks besides.
+    pub fn with_chunks(capacity: Capacity, chunks: u32) -> Result<Self, Error> {
+        let shelves = layout::shelves(capacity, chunks);
         if shelves[SHELVES - 1].end_handle() >= 1 << HANDLE_BITS {
             return Err(Error::TooLarge(capacity));
         }
@@ -50,6 +55,11 @@ impl Pool {
     #[inline]
     pub fn claim(&self, handle: u32) -> Option<Frame> {
         self.depot.claim(handle)
+    }
+
+    #[inline]
+    pub(crate) fn owns(&self, frame: &Frame) -> bool {
+        frame.descriptor().depot == Arc::as_ptr(&self.depot)
     }
 
     /// One more than the largest handle: the length of an array indexed by handle.

@@ -4,7 +4,7 @@ use std::sync::mpsc;
 use std::thread;
 
 use fairwire_buffer::{
-    Capacity, Checksum, Error, HANDLE_BITS, MAX_FRAME, Offload, Pool, Segmentation,
+    CHUNK, Capacity, Checksum, Error, HANDLE_BITS, MAX_FRAME, Offload, Pool, Segmentation,
 };
 
 const CAPACITY: Capacity = Capacity {
@@ -116,4 +116,26 @@ fn reads_and_writes_the_virtio_header() {
     };
     assert_eq!(Offload::from_virtio(&header), offload);
     assert_eq!(offload.to_virtio(), header);
+}
+
+#[test]
+fn chunks_are_found_by_address() {
+    let pool = Pool::with_chunks(CAPACITY, 64).unwrap();
+    let mut cache = pool.cache();
+    let mut chunks: Vec<_> = std::iter::from_fn(|| cache.alloc_chunk()).collect();
+    assert_eq!(chunks.len() * CHUNK, pool.chunk_memory().len());
+    assert_eq!(pool.chunk_address(&cache.alloc(CHUNK).unwrap()), None);
+
+    let mut chunk = chunks.swap_remove(5);
+    chunk.trim_front(256);
+    chunk[0] = 7;
+    let address = pool.chunk_address(&chunk).unwrap();
+    assert_eq!(
+        chunk.as_ptr().addr(),
+        pool.chunk_memory().addr() + address as usize
+    );
+    assert!(pool.claim_chunk(address).is_none());
+    let _ = chunk.into_handle();
+    assert_eq!(pool.claim_chunk(address).unwrap()[256], 7);
+    assert!(pool.claim_chunk(u64::MAX).is_none());
 }

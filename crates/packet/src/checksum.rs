@@ -1,6 +1,8 @@
 //! The Internet checksum (RFC 1071).
 
-use crate::wire::put16;
+use crate::summary::flag;
+use crate::wire::{be16, protocol, put16};
+use crate::{Framing, Summary};
 
 /// Where the checksum stands in a UDP header.
 pub(crate) const IN_UDP: usize = 6;
@@ -24,6 +26,32 @@ pub fn finish(frame: &mut [u8], start: usize, offset: usize) -> bool {
     };
     put16(covered, offset, checksum);
     true
+}
+
+/// Completes the TCP or UDP checksum of an Ethernet frame if it was left to the card, for a caller
+/// that is not told. Returns whether it was.
+///
+/// The sign is a field that holds the pseudo-header's sum. A whole checksum that happens to equal
+/// that sum comes out unchanged.
+pub fn finish_if_partial(frame: &mut [u8]) -> bool {
+    let summary = Summary::parse(frame, Framing::Ethernet);
+    partial(frame, &summary).is_some_and(|(start, offset)| finish(frame, start, offset))
+}
+
+/// The start and offset of a checksum that holds the pseudo-header's sum.
+fn partial(frame: &[u8], summary: &Summary) -> Option<(usize, usize)> {
+    let (network, start) = (summary.network_offset()?, summary.transport_offset()?);
+    let protocol = summary
+        .protocol()
+        .filter(|_| !summary.has(flag::FRAGMENT))?;
+    let offset = match protocol {
+        protocol::TCP => IN_TCP,
+        protocol::UDP => IN_UDP,
+        _ => return None,
+    };
+    let field = be16(frame, start + offset)?;
+    let sum = pseudo_header(&frame[network..], protocol, frame.len() - start);
+    (field == sum).then_some((start, offset))
 }
 
 /// The checksum of `bytes`: zero if they hold a right one.

@@ -26,9 +26,11 @@ mod port;
 mod settings;
 mod sys;
 pub mod veth;
+mod xdp;
 
 pub use error::Error;
 pub use interface::Interface;
 pub use memory::MemoryPort;
 pub use packet::{PacketOptions, PacketPort};
 pub use port::{Losses, Port};
+pub use xdp::XdpPort;

@@ -27,6 +27,7 @@ pub trait Port: Send + Sync {
     fn descriptors(&self) -> usize;
 
     /// Appends up to `max` frames to `frames`, in order of arrival, and returns how many.
+    /// Fewer than `max` means that the queue is empty.
     fn receive(
         &self,
         queue: usize,

@@ -3,6 +3,7 @@
 
 use std::io;
 use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixDatagram;
 
 use crate::error::Setup;
 use crate::{Error, Interface, packet, sys};
@@ -19,6 +20,18 @@ const NAME_WORDS: usize = 8;
 /// Features that change a frame beyond repair: merged without a segment size, or with its
 /// Ethernet checksum left on the end.
 pub(crate) const LOSSY_FEATURES: [&str; 2] = ["rx-lro", "rx-fcs"];
+
+/// The number of receive queues that an interface has in use.
+pub(crate) fn receive_queues(interface: &Interface) -> io::Result<usize> {
+    let socket = UnixDatagram::unbound()?;
+    let mut words = [GET_CHANNELS, 0, 0, 0, 0, 0, 0, 0, 0];
+    // SAFETY: `struct ethtool_channels` is nine words.
+    match unsafe { sys::ethtool(&socket, interface.index, &mut words) } {
+        Ok(()) => Ok((words[5] + words[8]).max(1) as usize),
+        Err(error) if error.raw_os_error() == Some(libc::EOPNOTSUPP) => Ok(1),
+        Err(error) => Err(error),
+    }
+}
 
 /// Keeps an interface promiscuous, with some of its features off, until it is dropped.
 pub(crate) struct Settings {
@@ -49,17 +62,6 @@ impl Settings {
         };
         setup.step("turn receive offloads off", settings.turn_off(unwanted))?;
         Ok(settings)
-    }
-
-    /// The number of receive queues that the interface has in use.
-    pub fn receive_queues(&self) -> io::Result<usize> {
-        let mut words = [GET_CHANNELS, 0, 0, 0, 0, 0, 0, 0, 0];
-        // SAFETY: `struct ethtool_channels` is nine words.
-        match unsafe { sys::ethtool(&self.socket, self.interface.index, &mut words) } {
-            Ok(()) => Ok((words[5] + words[8]).max(1) as usize),
-            Err(error) if error.raw_os_error() == Some(libc::EOPNOTSUPP) => Ok(1),
-            Err(error) => Err(error),
-        }
     }
 
     fn turn_off(&mut self, unwanted: &[&str]) -> io::Result<()> {

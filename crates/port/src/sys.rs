@@ -1,10 +1,11 @@
-//! The socket calls that `rustix` lacks.
+//! Socket calls beyond those of `rustix`.
 #![allow(unsafe_code)]
 
 use std::io;
 use std::os::fd::{AsFd, AsRawFd};
 
 use libc::c_int;
+use rustix::net::sockopt;
 
 fn check(result: c_int) -> io::Result<()> {
     if result < 0 {
@@ -12,6 +13,12 @@ fn check(result: c_int) -> io::Result<()> {
     } else {
         Ok(())
     }
+}
+
+/// Sets the size of the send buffer: past the system's limit, but in a user namespace.
+pub fn set_send_buffer(socket: impl AsFd, bytes: usize) -> io::Result<()> {
+    Ok(sockopt::set_socket_send_buffer_size_force(&socket, bytes)
+        .or_else(|_| sockopt::set_socket_send_buffer_size(&socket, bytes))?)
 }
 
 /// Sets an option of a packet socket.

@@ -77,7 +77,7 @@ impl Receiver {
         max: usize,
     ) -> io::Result<usize> {
         let before = frames.len();
-        while frames.len() - before < max && self.unfilled.len() < BATCH {
+        while frames.len() - before < max {
             let Some(arrival) = self.ring.peek() else {
                 break;
             };
@@ -96,6 +96,9 @@ impl Receiver {
             }
             frames.push(frame);
             self.ring.release();
+            if self.unfilled.len() == BATCH {
+                self.fill(frames)?;
+            }
         }
         self.fill(frames)?;
         Ok(frames.len() - before)

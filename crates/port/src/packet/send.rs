@@ -5,7 +5,7 @@ use std::os::fd::OwnedFd;
 
 use fairwire_buffer::Frame;
 use rustix::io::Errno;
-use rustix::net::{SendFlags, sockopt};
+use rustix::net::SendFlags;
 
 use super::batch;
 use super::ring::SendRing;
@@ -29,9 +29,7 @@ impl Sender {
     pub fn open(interface: &Interface, buffer: usize) -> io::Result<Self> {
         let open = || {
             let socket = super::virtio_socket()?;
-            // In a user namespace, the system's limit holds.
-            sockopt::set_socket_send_buffer_size_force(&socket, buffer)
-                .or_else(|_| sockopt::set_socket_send_buffer_size(&socket, buffer))?;
+            sys::set_send_buffer(&socket, buffer)?;
             sys::bind_packet(&socket, interface.index, 0)?;
             io::Result::Ok(socket)
         };

@@ -1,0 +1,243 @@
+//! What happens to frames on real interfaces.
+
+use std::net::SocketAddr;
+
+use fairwire_buffer::{Checksum, Offload, Segmentation};
+use fairwire_packet::build::Frame;
+use fairwire_packet::{Framing, Segments, Summary};
+use fairwire_port::{Losses, Port};
+use fairwire_testbed::{eventually, has_programs};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+
+use crate::cables::{BOTH, Backend, Cables, PACKET, bytes, receive, send_all, send_bytes};
+
+fn ends(flow: u16) -> (SocketAddr, SocketAddr) {
+    (([10, 0, 0, 1], flow).into(), ([10, 0, 0, 2], 9).into())
+}
+
+fn datagram(flow: u16, len: usize) -> Vec<u8> {
+    Frame::udp(ends(flow).0, ends(flow).1).len(len).build()
+}
+
+fn is_ready(port: &dyn Port) -> bool {
+    let mut fds = [PollFd::from_borrowed_fd(
+        port.wake_fd(0).unwrap(),
+        PollFlags::IN,
+    )];
+    poll(&mut fds, Some(&Timespec::default())).unwrap() > 0
+}
+
+#[test]
+fn every_length_crosses_in_order() {
+    let Some(cables) = Cables::new("mtu 9000") else {
+        return;
+    };
+    let peers = cables.peers();
+    for backend in BOTH {
+        let (ports, mut cache) = cables.open(backend);
+        let mut random = fastrand::Rng::with_seed(1);
+        let lengths: Vec<_> = (14..2_200)
+            .chain((2_200..=9_014).rev().step_by(7))
+            .collect();
+        for lengths in lengths.chunks(50) {
+            let frame = |&len| {
+                let mut frame = vec![0; len];
+                random.fill(&mut frame);
+                frame[12..14].copy_from_slice(&[0x88, 0xb5]);
+                frame
+            };
+            let sent: Vec<_> = lengths.iter().map(frame).collect();
+            send_bytes(&peers[0], &mut cache, &sent);
+            let frames = receive(&*ports[0], &mut cache, sent.len());
+            send_all(&*ports[1], &mut cache, frames);
+            let arrived = bytes(&receive(&peers[1], &mut cache, sent.len()));
+            assert!(arrived == sent, "{backend:?}, {lengths:?}");
+        }
+        assert_eq!(ports.map(|port| port.losses()), [Losses::default(); 2]);
+    }
+}
+
+#[test]
+fn every_receive_queue_is_served() {
+    let Some(cables) = Cables::new("numrxqueues 4 numtxqueues 4") else {
+        return;
+    };
+    let peers = cables.peers();
+    for backend in [PACKET, Backend::Packet { queues: 3 }, Backend::Xdp] {
+        let (ports, mut cache) = cables.open(backend);
+        let mut sent: Vec<_> = (0..200).map(|flow| datagram(flow, 100)).collect();
+        send_bytes(&peers[0], &mut cache, &sent);
+        let port = &*ports[0];
+        eventually("every queue has frames", || {
+            (0..port.queues()).all(|queue| !port.arm(queue))
+        });
+        let mut arrived = bytes(&receive(port, &mut cache, sent.len()));
+        arrived.sort();
+        sent.sort();
+        assert!(arrived == sent, "{backend:?}");
+        assert!(backend != Backend::Xdp || port.queues() == 4);
+    }
+}
+
+/// A tagged TCP frame whose checksum is left to the card, and the same with it finished.
+fn partial(len: usize) -> (Vec<u8>, Checksum, Vec<u8>) {
+    let whole = Frame::tcp(ends(1).0, ends(1).1).vlan(7).len(len).build();
+    let summary = Summary::parse(&whole, Framing::Ethernet);
+    let segments = Segments::new(&whole, &summary, 1_000).unwrap();
+    let mut partial = whole.clone();
+    segments.write_piece(
+        &whole,
+        0,
+        u32::MAX,
+        fairwire_packet::Checksum::Partial,
+        &mut partial,
+    );
+    (
+        partial,
+        Checksum {
+            start: segments.transport_offset() as u16,
+            offset: 16,
+        },
+        whole,
+    )
+}
+
+#[test]
+fn a_merged_frame_keeps_its_tag_and_its_offloads() {
+    let Some(cables) = Cables::new("gso_max_size 524280") else {
+        return;
+    };
+    let (peers, (ports, mut cache)) = (cables.peers(), cables.open(PACKET));
+    for len in [1_900, 3_000, 65_000] {
+        let (sent, checksum, _) = partial(len);
+        let offload = Offload {
+            checksum: Some(checksum),
+            segmentation: Some(Segmentation::Tcp4),
+            segment_size: 1_000,
+            ecn: false,
+        };
+        let mut frame = cache.copy(&sent).unwrap();
+        frame.set_offload(offload);
+        send_all(&peers[0], &mut cache, vec![frame]);
+        let frames = receive(&*ports[0], &mut cache, 1);
+        send_all(&*ports[1], &mut cache, frames);
+        let arrived = receive(&peers[1], &mut cache, 1);
+        assert_eq!(arrived[0].offload(), offload);
+        assert!(arrived[0][..] == sent);
+    }
+}
+
+#[test]
+fn af_xdp_finishes_a_partial_checksum() {
+    let Some(cables) = Cables::new("") else {
+        return;
+    };
+    let (peers, (ports, mut cache)) = (cables.peers(), cables.open(Backend::Xdp));
+    let (sent, checksum, whole) = partial(501);
+    assert_ne!(sent, whole);
+    let mut frame = cache.copy(&sent).unwrap();
+    frame.set_offload(Offload {
+        checksum: Some(checksum),
+        ..Offload::default()
+    });
+    send_all(&peers[0], &mut cache, vec![frame]);
+    assert_eq!(bytes(&receive(&*ports[0], &mut cache, 1)), [whole]);
+}
+
+#[test]
+fn af_xdp_forwards_while_a_backlog_holds_every_spare_chunk() {
+    let Some(cables) = Cables::new("") else {
+        return;
+    };
+    let (peers, (ports, mut cache)) = (cables.peers(), cables.open(Backend::Xdp));
+    let _backlog: Vec<_> = std::iter::from_fn(|| cache.alloc_chunk()).collect();
+    for round in 0..100 {
+        let sent: Vec<_> = (0..100).map(|flow| datagram(flow, 60 + round)).collect();
+        send_bytes(&peers[0], &mut cache, &sent);
+        let frames = receive(&*ports[0], &mut cache, sent.len());
+        send_all(&*ports[1], &mut cache, frames);
+        assert!(bytes(&receive(&peers[1], &mut cache, sent.len())) == sent);
+    }
+}
+
+#[test]
+fn a_slow_interface_refuses_frames_and_loses_none() {
+    // The queue below is once longer than the socket's buffer, and once shorter.
+    for limit in ["10m", "20k"] {
+        let Some(cables) = Cables::new("").filter(|_| has_programs(&["tc"])) else {
+            return;
+        };
+        cables.inside.run(&format!(
+            "tc qdisc add dev port0 root tbf rate 50mbit burst 10k limit {limit}"
+        ));
+        let (peers, (ports, mut cache)) = (cables.peers(), cables.open(PACKET));
+        let sent: Vec<_> = (0..1_000).map(|flow| datagram(flow, 1_500)).collect();
+        let mut frames: Vec<_> = sent
+            .iter()
+            .map(|bytes| cache.copy(bytes).unwrap())
+            .collect();
+        let taken = ports[0].send(0, &mut cache, &mut frames).unwrap();
+        assert!(taken < sent.len() && taken + frames.len() == sent.len());
+        send_all(&*ports[0], &mut cache, frames);
+        assert!(bytes(&receive(&peers[0], &mut cache, sent.len())) == sent);
+        assert_eq!(ports[0].losses(), Losses::default());
+    }
+}
+
+#[test]
+fn a_frame_that_can_never_leave_holds_up_no_other() {
+    let Some(cables) = Cables::new("") else {
+        return;
+    };
+    cables.outside.run("ip link set peer0 mtu 1000");
+    let peers = cables.peers();
+    for backend in BOTH {
+        let (ports, mut cache) = cables.open(backend);
+        // Too short for Ethernet, too long for the peer, too long for the port.
+        let sent = [
+            vec![0; 5],
+            datagram(1, 1_400),
+            datagram(2, 3_000),
+            datagram(3, 100),
+        ];
+        send_bytes(&*ports[0], &mut cache, &sent);
+        assert_eq!(bytes(&receive(&peers[0], &mut cache, 1)), sent[3..]);
+        assert_eq!(ports[0].losses().send, 3, "{backend:?}");
+    }
+}
+
+#[test]
+fn a_full_ring_counts_what_it_loses() {
+    let Some(cables) = Cables::new("") else {
+        return;
+    };
+    let (peers, (ports, mut cache)) = (cables.peers(), cables.open(PACKET));
+    let room = ports[0].descriptors();
+    send_bytes(&peers[0], &mut cache, &vec![datagram(1, 60); room + 100]);
+    eventually("the loss is counted", || ports[0].losses().receive == 100);
+    receive(&*ports[0], &mut cache, room);
+}
+
+#[test]
+fn the_descriptor_is_ready_only_for_frames_even_after_a_link_flap() {
+    let Some(cables) = Cables::new("") else {
+        return;
+    };
+    let peers = cables.peers();
+    for backend in BOTH {
+        let (ports, mut cache) = cables.open(backend);
+        cables.inside.run("ip link set port0 down");
+        cables.inside.run("ip link set port0 up");
+        eventually("the link is back", || {
+            cables
+                .outside
+                .run("ip link show peer0")
+                .contains("state UP")
+        });
+        assert!(ports[0].arm(0) && !is_ready(&*ports[0]), "{backend:?}");
+        send_bytes(&peers[0], &mut cache, &[datagram(1, 60)]);
+        eventually("the descriptor is ready", || is_ready(&*ports[0]));
+        receive(&*ports[0], &mut cache, 1);
+        assert!(ports[0].arm(0) && !is_ready(&*ports[0]), "{backend:?}");
+    }
+}
