@@ -1,0 +1,264 @@
+//! The scan.
+
+use std::collections::VecDeque;
+
+use fairwire_sched::{Cause, ClassId, Departure, Dropped, Limits, Nanos, Packet, Rate};
+use fairwire_sched::{Scheduler, Tree};
+
+use crate::bundle::{Bundles, MAX_MEMBERS};
+use crate::roster::{Polling, Roster};
+use crate::seat::Queues;
+use crate::ticket::{HOLDER, Ticket};
+use crate::{Clients, Sink};
+
+/// The most departures between two flushes of the sink.
+pub(crate) const BATCH: usize = 256;
+
+/// What one scan did, in packets.
+#[derive(Clone, Copy, Debug, Default, Eq, PartialEq)]
+pub struct Scan {
+    /// Requests taken from mailboxes.
+    pub collected: usize,
+    /// Packets passed to the sink or granted.
+    pub released: usize,
+    /// Packets dropped.
+    pub dropped: usize,
+}
+
+/// A scheduler, and the mailboxes that feed it.
+pub struct Arbiter {
+    queues: Queues,
+    roster: Roster,
+    /// Members of a bundle that have been released, and for which the sink had no room.
+    spilled: VecDeque<Departure<u32>>,
+    now: Nanos,
+}
+
+impl Arbiter {
+    /// An arbiter for the link and the classes of `tree`, which may have none.
+    pub fn new(tree: &Tree) -> Result<Self, fairwire_sched::Error> {
+        Ok(Self {
+            queues: Queues {
+                scheduler: Scheduler::new(tree)?,
+                dropped: Vec::new(),
+                bundles: Bundles::default(),
+                staged: Vec::new(),
+            },
+            roster: Roster::new(tree),
+            spilled: VecDeque::new(),
+            now: Nanos(0),
+        })
+    }
+
+    /// The way for clients to join.
+    pub fn clients(&self) -> Clients {
+        self.roster.clients()
+    }
+
+    /// Collects every waiting request, and then releases the packets that start to leave by `now`.
+    ///
+    /// It stops early if the sink has no room, or if a client's mailbox must be read again for the
+    /// decisions to stay fair. [`next_departure`](Self::next_departure) is then not after `now`.
+    #[inline]
+    pub fn scan(&mut self, now: Nanos, sink: &mut impl Sink) -> Scan {
+        self.scan_and(Polling::Continue, now, sink)
+    }
+
+    /// A [`scan`](Self::scan) that also takes packets from the calling thread, with no mailbox in
+    /// between. They arrive after all that the mailboxes held, and their handles may be any number.
+    #[inline]
+    pub fn scan_with(
+        &mut self,
+        now: Nanos,
+        packets: impl IntoIterator<Item = Packet<u32>>,
+        sink: &mut impl Sink,
+    ) -> Scan {
+        let collected = self.collect(Polling::Continue, now, sink);
+        let ticket = Ticket::blank(HOLDER, false);
+        let packets = packets.into_iter().map(move |packet| ticket.issue(packet));
+        let queues = &mut self.queues;
+        (queues.scheduler).enqueue(self.now, packets, &mut queues.dropped);
+        Scan {
+            collected,
+            ..self.release(sink)
+        }
+    }
+
+    pub(crate) fn scan_and(&mut self, polling: Polling, now: Nanos, sink: &mut impl Sink) -> Scan {
+        Scan {
+            collected: self.collect(polling, now, sink),
+            ..self.release(sink)
+        }
+    }
+
+    /// When the next scan is due even if no request comes, or `None` if none is. It may be early,
+    /// but never late.
+    #[inline]
+    pub fn next_departure(&self) -> Option<Nanos> {
+        if self.roster.has_recalls() || !self.spilled.is_empty() {
+            return Some(self.now);
+        }
+        self.queues.scheduler.next_departure()
+    }
+
+    /// How many packets have been collected and not released. An aggregate counts as one.
+    pub fn queued(&self) -> usize {
+        self.queues.scheduler.len() + self.spilled.len()
+    }
+
+    /// How many packets are queued in a class. An aggregate counts as one.
+    pub fn backlog(&self, class: ClassId) -> u32 {
+        self.queues.scheduler.backlog(class)
+    }
+
+    /// How many mailboxes the next scan will read, unless more clients ring.
+    pub fn active_clients(&self) -> usize {
+        self.roster.polled()
+    }
+
+    /// Refuses all later requests, and hands back every packet, queued or still in a mailbox, as
+    /// [`Cause::Drained`]. Only a send that overlaps this call can be accepted and not handed back.
+    pub fn close(&mut self, sink: &mut impl Sink) {
+        self.roster.close(&mut self.queues);
+        let mut nothing = Tree::new(Rate::MAX);
+        nothing.limits = Limits {
+            packets: 1,
+            bytes: 1,
+        };
+        let empty = Scheduler::new(&nothing).expect("a tree with no classes is valid");
+        let Queues {
+            scheduler,
+            dropped,
+            staged,
+            ..
+        } = &mut self.queues;
+        std::mem::replace(scheduler, empty).drain(|packet| dropped.push(packet));
+        dropped.extend((staged.drain(..)).map(|one| drained(one.handle, one.class, one.len)));
+        for packet in self.spilled.drain(..) {
+            sink.discard(drained(packet.handle, packet.class, packet.len));
+        }
+        self.hand_back_drops(sink);
+        self.roster.notify();
+        self.roster.clear();
+        sink.flush();
+    }
+
+    #[inline]
+    fn collect(&mut self, polling: Polling, now: Nanos, sink: &mut impl Sink) -> usize {
+        // Threads that take turns may read the clock in one order and scan in the other.
+        self.now = self.now.max(now);
+        if sink.is_jammed() {
+            return 0;
+        }
+        self.roster.collect(self.now, polling, &mut self.queues)
+    }
+
+    fn release(&mut self, sink: &mut impl Sink) -> Scan {
+        let mut scan = Scan::default();
+        loop {
+            let room = sink.room().min(BATCH).min(self.roster.margin());
+            let released = if self.queues.bundles.is_empty() && self.spilled.is_empty() {
+                self.release_packets(room, sink)
+            } else {
+                self.release_bundles(room, sink)
+            };
+            let dropped = self.hand_back_drops(sink);
+            if released + dropped > 0 {
+                self.roster.notify();
+                sink.flush();
+            }
+            scan.released += released;
+            scan.dropped += dropped;
+            if room == 0 || released < room || self.roster.has_recalls() {
+                return scan;
+            }
+        }
+    }
+
+    #[inline]
+    fn release_packets(&mut self, room: usize, sink: &mut impl Sink) -> usize {
+        let Self { queues, roster, .. } = self;
+        (queues.scheduler).dequeue(self.now, room, &mut queues.dropped, |packet| {
+            let ticket = packet.handle;
+            roster.count_out(ticket);
+            if ticket.is_grant() {
+                roster.reply(ticket.client(), Ok(Ticket::redeem(packet)));
+            } else {
+                sink.depart(Ticket::redeem(packet));
+            }
+        })
+    }
+
+    /// Releases `room` packets, or all that are due, when one decision may yield many.
+    fn release_bundles(&mut self, room: usize, sink: &mut impl Sink) -> usize {
+        let Self {
+            queues,
+            roster,
+            spilled,
+            ..
+        } = self;
+        let mut released = room.min(spilled.len());
+        (spilled.drain(..released)).for_each(|packet| sink.depart(packet));
+        while released < room {
+            let decisions = (room - released).div_ceil(MAX_MEMBERS);
+            let open = |bundle: Departure<Ticket>| {
+                let mut marked = bundle.marked;
+                (queues.bundles).open(bundle.handle, bundle.len, |handle, len| {
+                    let marked = std::mem::take(&mut marked);
+                    let packet = Ticket::redeem(Departure {
+                        handle,
+                        len,
+                        marked,
+                        ..bundle
+                    });
+                    roster.count_out(handle);
+                    if handle.is_grant() {
+                        roster.reply(handle.client(), Ok(packet));
+                    } else if released < room {
+                        sink.depart(packet);
+                    } else {
+                        return spilled.push_back(packet);
+                    }
+                    released += 1;
+                });
+            };
+            let scheduler = &mut queues.scheduler;
+            if scheduler.dequeue(self.now, decisions, &mut queues.dropped, open) < decisions {
+                break;
+            }
+        }
+        released
+    }
+
+    fn hand_back_drops(&mut self, sink: &mut impl Sink) -> usize {
+        let Self { queues, roster, .. } = self;
+        let mut count = 0;
+        for dropped in queues.dropped.drain(..) {
+            (queues.bundles).open(dropped.handle, dropped.len, |handle, len| {
+                let packet = Ticket::refund(Dropped {
+                    handle,
+                    len,
+                    ..dropped
+                });
+                roster.count_out(handle);
+                roster.report_drop(handle);
+                if handle.is_grant() {
+                    roster.reply(handle.client(), Err(packet));
+                } else {
+                    sink.discard(packet);
+                }
+                count += 1;
+            });
+        }
+        count
+    }
+}
+
+fn drained<H>(handle: H, class: ClassId, len: u32) -> Dropped<H> {
+    Dropped {
+        handle,
+        class,
+        len,
+        cause: Cause::Drained,
+    }
+}

@@ -1,0 +1,147 @@
+//! What an arbiter shares with all its clients, and how they join.
+
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::mpsc::{self, Receiver, Sender};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+
+use fairwire_mailbox::{Doorbell, mailbox};
+use fairwire_sched::{Queue, Tree};
+
+use crate::options::Feeds;
+use crate::seat::{Seat, Status};
+use crate::ticket::{ClientId, HOLDER};
+use crate::{Client, Error, Options, reply};
+
+/// The most clients that one arbiter serves at once.
+pub const MAX_CLIENTS: usize = if cfg!(loom) { 3 } else { (1 << 18) - 1 };
+
+/// The arbiter's thread, as a client that has rung sees it.
+pub(crate) trait Attendant: Send + Sync {
+    /// Makes sure that a scan answers the doorbell.
+    fn summon(&self);
+}
+
+pub(crate) struct Lobby {
+    pub doorbell: Doorbell,
+    pub attendant: OnceLock<Arc<dyn Attendant>>,
+    closed: AtomicBool,
+    /// For each class that is a leaf, whether it has flow queues.
+    leaves: Vec<Option<bool>>,
+    any_flow_queues: bool,
+    arrivals: Sender<Seat>,
+    numbers: Mutex<Numbers>,
+}
+
+struct Numbers {
+    highest: ClientId,
+    returned: Receiver<ClientId>,
+}
+
+/// The arbiter's side of the lobby. Nothing that it does waits for a client.
+pub(crate) struct Door {
+    pub lobby: Arc<Lobby>,
+    pub arrivals: Receiver<Seat>,
+    pub departures: Sender<ClientId>,
+}
+
+impl Door {
+    pub fn new(tree: &Tree) -> Self {
+        let queues = tree.classes.iter().map(|class| class.queue);
+        let mut leaves = Vec::from_iter(queues.map(|queue| Some(queue == Queue::FlowCodel)));
+        for parent in tree.classes.iter().filter_map(|class| class.parent) {
+            leaves[parent.index()] = None;
+        }
+        let (arrive, arrivals) = mpsc::channel();
+        let (departures, returned) = mpsc::channel();
+        let lobby = Arc::new(Lobby {
+            doorbell: Doorbell::new(MAX_CLIENTS + 1),
+            attendant: OnceLock::new(),
+            closed: AtomicBool::new(false),
+            any_flow_queues: leaves.contains(&Some(true)),
+            leaves,
+            arrivals: arrive,
+            numbers: Mutex::new(Numbers {
+                highest: HOLDER,
+                returned,
+            }),
+        });
+        Self {
+            lobby,
+            arrivals,
+            departures,
+        }
+    }
+
+    pub fn close(&self) {
+        self.lobby.closed.store(true, Relaxed);
+    }
+}
+
+impl Drop for Door {
+    fn drop(&mut self) {
+        self.close();
+    }
+}
+
+impl Lobby {
+    #[inline]
+    pub fn is_closed(&self) -> bool {
+        self.closed.load(Relaxed)
+    }
+
+    /// Has the arbiter look at a client that it does not poll.
+    #[cold]
+    pub fn ring(&self, client: ClientId) {
+        self.doorbell.ring(client);
+        if let Some(attendant) = self.attendant.get() {
+            attendant.summon();
+        }
+    }
+
+    fn take_number(&self) -> Result<ClientId, Error> {
+        let mut numbers = self.numbers.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Ok(number) = numbers.returned.try_recv() {
+            return Ok(number);
+        }
+        if numbers.highest == MAX_CLIENTS {
+            return Err(Error::TooManyClients);
+        }
+        numbers.highest += 1;
+        Ok(numbers.highest)
+    }
+}
+
+/// Lets any thread join an arbiter, while it runs.
+#[derive(Clone)]
+pub struct Clients(pub(crate) Arc<Lobby>);
+
+impl Clients {
+    /// Makes a client. It costs the arbiter nothing until it sends, and leaves when it is dropped.
+    pub fn join(&self, options: Options) -> Result<Client, Error> {
+        let lobby = &self.0;
+        if lobby.is_closed() {
+            return Err(Error::Closed);
+        }
+        if !(1..=Options::MAX_CAPACITY).contains(&options.capacity) {
+            return Err(Error::Capacity(options.capacity));
+        }
+        let with_flows = match options.feeds {
+            Feeds::OwnClass(_) => false,
+            Feeds::Class(class) => {
+                let leaf = lobby.leaves.get(class.index()).copied().flatten();
+                leaf.ok_or(Error::Class(class))?
+            }
+            Feeds::ManyClasses => lobby.any_flow_queues,
+        };
+        let id = lobby.take_number()?;
+        let capacity = options.capacity.max(2 * fairwire_mailbox::LINE);
+        let (producer, consumer) = mailbox(capacity << usize::from(with_flows));
+        // The arbiter holds a mailbox of requests, and the client may have sent as many again.
+        let (outbox, inbox) = options.grants.then(|| reply::channel(2 * capacity)).unzip();
+        let status = Arc::new(Status::new());
+        let seat = Seat::new(id, options, (consumer, with_flows), outbox, status.clone());
+        lobby.arrivals.send(seat).map_err(|_| Error::Closed)?;
+        let mailbox = (producer, with_flows);
+        Ok(Client::new(id, lobby.clone(), mailbox, inbox, status))
+    }
+}

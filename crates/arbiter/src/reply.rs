@@ -1,0 +1,262 @@
+//! The mailbox from the arbiter to a thread that sends: a dispatcher, or a client with grants.
+//!
+//! A packet to send is one [`Slot`]. Anything rarer, a mark, a drop or a handle too large for a
+//! slot, is said in a *note* just before it: a word whose length field is zero.
+
+use std::collections::VecDeque;
+use std::num::NonZeroU64;
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use fairwire_mailbox::{Alarm, Consumer, Parked, Producer, ReadLimit, mailbox};
+use fairwire_metronome::clock;
+use fairwire_sched::{Cause, ClassId, Departure, Dropped, MAX_LEN};
+
+use crate::request::{Slot, nonzero};
+use crate::{READ_INTERVAL, Request, SPIN};
+
+/// Leave to send a packet now.
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+pub struct Grant {
+    /// The handle that it came with.
+    pub handle: u32,
+    /// Its class.
+    pub class: ClassId,
+    /// The bytes charged.
+    pub len: u32,
+    /// Whether it must be marked Congestion Experienced.
+    pub marked: bool,
+}
+
+/// What became of a request.
+pub type Reply = Result<Grant, Dropped<u32>>;
+
+/// A note's low byte is 1 more than an index here. The handle's high bits follow it.
+const NOTES: [Result<bool, Cause>; 7] = [
+    Ok(false),
+    Ok(true),
+    Err(Cause::Full),
+    Err(Cause::Limit),
+    Err(Cause::Codel),
+    Err(Cause::Invalid),
+    Err(Cause::Drained),
+];
+
+#[repr(align(64))]
+struct Bell {
+    parked: Parked,
+    /// Set when the arbiter goes: the words that never fitted the mailbox.
+    rest: OnceLock<Vec<NonZeroU64>>,
+    alarm: Alarm,
+}
+
+pub(crate) fn channel(capacity: usize) -> (Outbox, Inbox) {
+    let (producer, consumer) = mailbox(capacity);
+    let bell = Arc::new(Bell {
+        parked: Parked::new(false),
+        rest: OnceLock::new(),
+        alarm: Alarm::default(),
+    });
+    let outbox = Outbox {
+        producer,
+        overflow: VecDeque::new(),
+        bell: bell.clone(),
+    };
+    let inbox = Inbox {
+        consumer,
+        note: 0,
+        rest_read: 0,
+        limit: ReadLimit::new(READ_INTERVAL),
+        bell,
+    };
+    (outbox, inbox)
+}
+
+/// The arbiter's end. It never waits and never loses a reply: what doesn't fit is kept in order.
+pub(crate) struct Outbox {
+    producer: Producer,
+    overflow: VecDeque<NonZeroU64>,
+    bell: Arc<Bell>,
+}
+
+impl Outbox {
+    #[inline]
+    pub fn depart(&mut self, packet: Departure<u32>) {
+        if packet.marked || packet.handle > Request::MAX_HANDLE {
+            return self.annotate(Ok(packet.marked), packet.handle, packet.class, packet.len);
+        }
+        self.push(Slot::pack(packet.handle, packet.class, packet.len));
+    }
+
+    pub fn discard(&mut self, packet: Dropped<u32>) {
+        self.annotate(Err(packet.cause), packet.handle, packet.class, packet.len);
+    }
+
+    #[cold]
+    fn annotate(&mut self, note: Result<bool, Cause>, handle: u32, class: ClassId, len: u32) {
+        let index = NOTES.iter().position(|&known| known == note);
+        let index = index.expect("every cause has a note") as u64;
+        self.push(nonzero(
+            (index + 1) | u64::from(handle >> Slot::HANDLE_BITS) << 8,
+        ));
+        // Only a packet dropped as invalid can have a class or a length out of range.
+        let (class, len) = (class.min(Slot::NO_CLASS), len.clamp(1, MAX_LEN));
+        self.push(Slot::pack(handle & Request::MAX_HANDLE, class, len));
+    }
+
+    #[inline]
+    fn push(&mut self, word: NonZeroU64) {
+        if !self.overflow.is_empty() || self.producer.push(word).is_err() {
+            self.keep(word);
+        }
+    }
+
+    #[cold]
+    fn keep(&mut self, word: NonZeroU64) {
+        self.overflow.push_back(word);
+    }
+
+    /// Passes on as much of the overflow as now fits, and returns how many words are left.
+    pub fn catch_up(&mut self) -> usize {
+        let kept = std::iter::from_fn(|| self.overflow.pop_front());
+        if self.producer.extend(kept) > 0 {
+            self.notify();
+        }
+        self.overflow.len()
+    }
+
+    #[inline]
+    pub fn is_backed_up(&self) -> bool {
+        !self.overflow.is_empty()
+    }
+
+    /// How many more words fit, as far as `wanted`.
+    pub fn room(&mut self, wanted: usize) -> usize {
+        if self.is_backed_up() && self.catch_up() > 0 {
+            return 0;
+        }
+        self.producer.room(wanted)
+    }
+
+    /// Wakes the reader if it is blocked. Call it after a batch.
+    #[inline]
+    pub fn notify(&self) {
+        if self.bell.parked.must_call() {
+            self.bell.alarm.raise();
+        }
+    }
+}
+
+impl Drop for Outbox {
+    fn drop(&mut self) {
+        // The reader may outlive the arbiter, and the overflow's handles must still reach it.
+        let rest = std::mem::take(&mut self.overflow);
+        let _ = self.bell.rest.set(rest.into());
+        self.bell.alarm.raise();
+    }
+}
+
+/// The sending thread's end.
+pub(crate) struct Inbox {
+    consumer: Consumer,
+    /// The note for the next word, or 0.
+    note: u64,
+    /// How many words of [`Bell::rest`] have been read.
+    rest_read: usize,
+    limit: ReadLimit,
+    bell: Arc<Bell>,
+}
+
+impl Inbox {
+    #[inline]
+    pub fn receive(&mut self, max: usize, mut receive: impl FnMut(Reply)) -> usize {
+        let (mut note, mut count) = (self.note, 0);
+        loop {
+            let (wanted, mut notes) = (max - count, 0);
+            let mut decode = |word: u64| {
+                let slot = Slot(word);
+                if slot.len() == 0 {
+                    std::hint::cold_path();
+                    (note, notes) = (word, notes + 1);
+                } else if note == 0 {
+                    receive(Ok(grant(slot)));
+                } else {
+                    std::hint::cold_path();
+                    receive(annotated(std::mem::take(&mut note), slot));
+                }
+            };
+            let mut words = self.consumer.take(wanted, |run| run.for_each(&mut decode));
+            if words == 0 {
+                let rest = self.rest().unwrap_or_default().iter().take(wanted);
+                words = rest.len();
+                rest.for_each(|word| decode(word.get()));
+                self.rest_read += words;
+            }
+            count += words - notes;
+            if notes == 0 {
+                break;
+            }
+        }
+        self.note = note;
+        count
+    }
+
+    /// What is left to read, once the arbiter has gone and the mailbox is empty.
+    fn rest(&self) -> Option<&[NonZeroU64]> {
+        let rest = self.bell.rest.get()?;
+        self.consumer.is_empty().then(|| &rest[self.rest_read..])
+    }
+
+    /// Whether the arbiter has gone, and every reply has been read.
+    pub fn is_finished(&self) -> bool {
+        self.rest().is_some_and(<[_]>::is_empty)
+    }
+
+    /// Spins briefly, then blocks, until there is a reply, no more can come, or the time is up.
+    pub fn wait(&mut self, timeout: Duration) {
+        let start = self.limit.wait(clock::now);
+        let deadline = start.saturating_add(clock::nanos(timeout));
+        let mut now = start;
+        let is_idle = |inbox: &Self| inbox.consumer.is_empty() && inbox.bell.rest.get().is_none();
+        while now < deadline && is_idle(self) {
+            if now - start >= SPIN {
+                self.bell.parked.set(true);
+                Parked::settle();
+                if is_idle(self) {
+                    (self.bell.alarm).wait(Some(Duration::from_nanos(deadline - now)));
+                }
+                self.bell.parked.set(false);
+            }
+            now = self.limit.wait(clock::now);
+        }
+    }
+}
+
+#[inline]
+fn grant(slot: Slot) -> Grant {
+    Grant {
+        handle: slot.handle(),
+        class: slot.class(),
+        len: slot.len(),
+        marked: false,
+    }
+}
+
+fn annotated(note: u64, slot: Slot) -> Reply {
+    let Grant { class, len, .. } = grant(slot);
+    let handle = slot.handle() | ((note >> 8) as u32) << Slot::HANDLE_BITS;
+    match NOTES[usize::from(note as u8) - 1] {
+        Ok(marked) => Ok(Grant {
+            handle,
+            class,
+            len,
+            marked,
+        }),
+        Err(cause) => Err(Dropped {
+            handle,
+            class,
+            len,
+            cause,
+        }),
+    }
+}

@@ -1,0 +1,333 @@
+//! Which clients a scan reads. A client costs a scan nothing unless it is *polled*.
+//!
+//! | state | when | polled again |
+//! |---|---|---|
+//! | polled | it has sent lately | |
+//! | parked | it has been quiet for a sweep or two | when it rings |
+//! | held | it feeds one class, and the scheduler has a mailbox's worth of its packets | when half have gone |
+
+use fairwire_mailbox::Parked;
+use fairwire_sched::{Departure, Dropped, Nanos, Tree};
+
+use crate::Clients;
+use crate::lobby::Door;
+use crate::seat::{Queues, Seat};
+use crate::ticket::{ClientId, HOLDER, Ticket};
+
+/// How often quiet clients are parked, in nanoseconds. A sweep that parks any costs a system call.
+const SWEEP: u64 = 1_000_000;
+/// How many clients ahead of the one being read a mailbox is prefetched.
+const FETCH_AHEAD: usize = 4;
+
+/// What a scan does about polling.
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+pub(crate) enum Polling {
+    /// More scans are coming: poll the clients that ring, and park those that have gone quiet.
+    Continue,
+    /// The next scan may be far off: every client must ring.
+    Stop,
+}
+
+struct Entry {
+    seat: Seat,
+    polled: bool,
+    /// It has sent since the last sweep.
+    heard: bool,
+    /// It has replies that it has not been told of.
+    answered: bool,
+    /// While it is held, how many of its packets the scheduler has when the hold ends.
+    held_until: Option<u64>,
+}
+
+pub(crate) struct Roster {
+    door: Door,
+    entries: Vec<Option<Entry>>,
+    /// For each client, how many of its packets must go before it is recalled. This is all that a
+    /// departure touches, so it has an array of its own. Unless the client is held, it is one
+    /// more than the client's packets in the scheduler, and so never reaches zero.
+    countdowns: Vec<u64>,
+    polled: Vec<ClientId>,
+    /// Clients to poll from the next scan on.
+    recalled: Vec<ClientId>,
+    answered: Vec<ClientId>,
+    held: usize,
+    /// No held client can run out of packets in this many departures after its recall.
+    margin: usize,
+    next_sweep: Nanos,
+}
+
+impl Roster {
+    pub fn new(tree: &Tree) -> Self {
+        Self {
+            door: Door::new(tree),
+            entries: vec![None],
+            countdowns: vec![u64::MAX],
+            polled: Vec::new(),
+            recalled: Vec::new(),
+            answered: Vec::new(),
+            held: 0,
+            margin: usize::MAX,
+            next_sweep: Nanos(0),
+        }
+    }
+
+    pub fn clients(&self) -> Clients {
+        Clients(self.door.lobby.clone())
+    }
+
+    pub fn polled(&self) -> usize {
+        self.polled.len() + self.recalled.len()
+    }
+
+    /// Whether a client that was held may now have requests that the next decisions must see.
+    #[inline]
+    pub fn has_recalls(&self) -> bool {
+        !self.recalled.is_empty()
+    }
+
+    /// How many decisions may be made between two looks at [`has_recalls`](Self::has_recalls).
+    #[inline]
+    pub fn margin(&self) -> usize {
+        self.margin
+    }
+
+    /// Moves every waiting request to the scheduler, and returns how many.
+    #[inline]
+    pub fn collect(&mut self, now: Nanos, polling: Polling, queues: &mut Queues) -> usize {
+        if self.door.lobby.doorbell.is_ringing() || self.has_recalls() {
+            self.attend(polling, queues);
+        }
+        if self.polled.is_empty() {
+            return 0;
+        }
+        if polling == Polling::Stop || now >= self.next_sweep {
+            self.sweep(now, polling);
+        }
+        self.read_polled(now, queues)
+    }
+
+    /// Starts to poll the clients that have rung or been recalled.
+    fn attend(&mut self, polling: Polling, queues: &mut Queues) {
+        let mut rung = std::mem::take(&mut self.recalled);
+        for id in rung.drain(..) {
+            self.end_hold(id);
+            self.poll(id);
+        }
+        self.door.lobby.doorbell.answer(|id| rung.push(id));
+        for id in rung.drain(..) {
+            if self.entries.get(id).is_none_or(Option::is_none) {
+                self.admit(queues);
+            }
+            // A client's last ring may be answered after it has been retired.
+            let Some(Some(entry)) = self.entries.get_mut(id) else {
+                continue;
+            };
+            entry.seat.check_presence();
+            if entry.held_until.is_none() {
+                if polling == Polling::Continue {
+                    entry.seat.set_parked(false);
+                }
+                self.poll(id);
+            }
+        }
+        self.recalled = rung;
+    }
+
+    /// Seats every client that has joined.
+    fn admit(&mut self, queues: &mut Queues) {
+        for mut seat in self.door.arrivals.try_iter() {
+            let id = seat.id();
+            if id >= self.entries.len() {
+                self.entries.resize_with(id + 1, || None);
+                self.countdowns.resize(id + 1, 1);
+            }
+            seat.open(&mut queues.scheduler);
+            self.entries[id] = Some(Entry {
+                seat,
+                polled: false,
+                heard: false,
+                answered: false,
+                held_until: None,
+            });
+        }
+    }
+
+    fn poll(&mut self, id: ClientId) {
+        let entry = seated(&mut self.entries, id);
+        entry.heard = true;
+        if !std::mem::replace(&mut entry.polled, true) {
+            self.polled.push(id);
+        }
+    }
+
+    /// Parks clients. Each is read once more, in this scan, before it leaves the list.
+    fn sweep(&mut self, now: Nanos, polling: Polling) {
+        let mut parked_any = false;
+        for &id in &self.polled {
+            let entry = seated(&mut self.entries, id);
+            let heard = std::mem::take(&mut entry.heard);
+            if !entry.seat.is_parked() && (!heard || polling == Polling::Stop) {
+                entry.seat.set_parked(true);
+                parked_any = true;
+            }
+        }
+        if parked_any {
+            Parked::settle();
+        }
+        self.next_sweep = Nanos(now.0.saturating_add(SWEEP));
+    }
+
+    fn read_polled(&mut self, now: Nanos, queues: &mut Queues) -> usize {
+        let (mut collected, mut kept) = (0, 0);
+        for &id in self.polled.iter().take(FETCH_AHEAD) {
+            seated(&mut self.entries, id).seat.prefetch();
+        }
+        for index in 0..self.polled.len() {
+            if let Some(&ahead) = self.polled.get(index + FETCH_AHEAD) {
+                seated(&mut self.entries, ahead).seat.prefetch();
+            }
+            let id = self.polled[index];
+            let (count, stays) = self.read(id, now, queues);
+            collected += count;
+            self.polled[kept] = id;
+            kept += usize::from(stays);
+        }
+        self.polled.truncate(kept);
+        collected
+    }
+
+    /// Returns how many requests a polled client had, and whether it is still polled.
+    #[inline]
+    fn read(&mut self, id: ClientId, now: Nanos, queues: &mut Queues) -> (usize, bool) {
+        let entry = seated(&mut self.entries, id);
+        let seat = &mut entry.seat;
+        let (capacity, queued) = (seat.capacity(), self.countdowns[id] - 1);
+        let room = capacity
+            - if seat.is_one_class() {
+                queued as usize
+            } else {
+                0
+            };
+        let count = if seat.is_backed_up() {
+            0
+        } else {
+            seat.collect(now, room, queues)
+        };
+        self.countdowns[id] += count as u64;
+        entry.heard |= count > 0;
+        if seat.is_one_class() && count == room {
+            self.margin = self.margin.min(capacity / 2);
+            self.hold(id, capacity as u64 / 2);
+        } else if seat.leaving && self.countdowns[id] > 1 {
+            self.hold(id, 0);
+        } else if seat.leaving {
+            self.retire(id, queues);
+        } else {
+            entry.polled = !seat.is_parked();
+            return (count, entry.polled);
+        }
+        (count, false)
+    }
+
+    /// Leaves a client alone until the scheduler has only `until` of its packets.
+    fn hold(&mut self, id: ClientId, until: u64) {
+        let entry = seated(&mut self.entries, id);
+        entry.seat.set_parked(false);
+        (entry.polled, entry.held_until) = (false, Some(until));
+        self.countdowns[id] -= until + 1;
+        self.held += 1;
+    }
+
+    fn end_hold(&mut self, id: ClientId) {
+        let entry = seated(&mut self.entries, id);
+        if let Some(until) = entry.held_until.take() {
+            // Packets that went after the recall took the countdown below zero.
+            self.countdowns[id] = self.countdowns[id].wrapping_add(until + 1);
+            self.held -= 1;
+            if self.held == 0 {
+                self.margin = usize::MAX;
+            }
+        }
+    }
+
+    fn retire(&mut self, id: ClientId, queues: &mut Queues) {
+        if let Some(entry) = self.entries[id].take() {
+            entry.seat.close(&mut queues.scheduler);
+            // The lobby is the receiver, and the door keeps it alive.
+            let _ = self.door.departures.send(id);
+        }
+    }
+
+    /// Counts a packet out of the scheduler.
+    #[inline]
+    pub fn count_out(&mut self, ticket: Ticket) {
+        let countdown = &mut self.countdowns[ticket.client()];
+        *countdown = countdown.wrapping_sub(1);
+        if *countdown == 0 {
+            std::hint::cold_path();
+            self.recalled.push(ticket.client());
+        }
+    }
+
+    /// Tells a client, at its next send, that it has lost a packet.
+    pub fn report_drop(&mut self, ticket: Ticket) {
+        if ticket.client() != HOLDER {
+            let entry = seated(&mut self.entries, ticket.client());
+            entry.seat.report_drop();
+        }
+    }
+
+    /// Hands a packet back to a client that takes grants, unless the client has left.
+    #[inline]
+    pub fn reply(&mut self, id: ClientId, reply: Result<Departure<u32>, Dropped<u32>>) {
+        let entry = seated(&mut self.entries, id);
+        let Some(replies) = &mut entry.seat.replies else {
+            return;
+        };
+        match reply {
+            Ok(packet) => replies.depart(packet),
+            Err(packet) => replies.discard(packet),
+        }
+        if !std::mem::replace(&mut entry.answered, true) {
+            self.answered.push(id);
+        }
+    }
+
+    /// Ends a batch of replies.
+    #[inline]
+    pub fn notify(&mut self) {
+        while let Some(id) = self.answered.pop() {
+            let entry = seated(&mut self.entries, id);
+            entry.answered = false;
+            entry.seat.replies.iter().for_each(|one| one.notify());
+            // Parking it anew makes sure that it rings when it has made room.
+            if entry.seat.is_backed_up() && entry.held_until.is_none() {
+                entry.seat.set_parked(false);
+                self.poll(id);
+            }
+        }
+    }
+
+    /// Refuses all later requests, and stages those that are still in mailboxes.
+    pub fn close(&mut self, queues: &mut Queues) {
+        self.door.close();
+        self.admit(queues);
+        for Entry { seat, .. } in self.entries.iter_mut().flatten() {
+            seat.stage(seat.capacity(), &mut queues.staged);
+        }
+    }
+
+    /// Forgets every client. No packet of theirs may be left.
+    pub fn clear(&mut self) {
+        self.entries.fill_with(|| None);
+        self.polled.clear();
+        self.recalled.clear();
+    }
+}
+
+#[inline]
+fn seated(entries: &mut [Option<Entry>], id: ClientId) -> &mut Entry {
+    entries[id]
+        .as_mut()
+        .expect("a client keeps its seat while it is polled or has packets")
+}
