@@ -1,0 +1,7 @@
+//! The pipeline's behaviour, from a configuration's text to the frames that leave.
+
+mod bounds;
+mod classes;
+mod lane;
+mod link;
+mod rates;
