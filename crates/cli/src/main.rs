@@ -7,6 +7,7 @@ mod load;
 mod logging;
 mod outline;
 mod report;
+mod simulate;
 mod which;
 
 use std::process::ExitCode;
@@ -34,6 +35,8 @@ enum Command {
     Check(check::Args),
     /// Name the class of an address, and the rule that chooses it
     Which(which::Args),
+    /// Replay a capture through a configuration, in virtual time
+    Simulate(simulate::Args),
     /// Print each class's guaranteed rate and worst lag
     Bounds(bounds::Args),
     /// Measure one part of fairwire
@@ -45,6 +48,7 @@ impl Command {
         match self {
             Self::Check(args) => check::run(args, report),
             Self::Which(args) => which::run(args, report),
+            Self::Simulate(args) => simulate::run(args, report),
             Self::Bounds(args) => bounds::run(args, report),
             Self::Bench(args) => bench::run(args, report),
         }

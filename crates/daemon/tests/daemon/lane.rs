@@ -38,8 +38,7 @@ fn the_control_cap_is_shared_by_all_intakes() {
     let control = Config::parse(GIGABIT)
         .unwrap()
         .policy(Direction::Down)
-        .control
-        .clone();
+        .control;
     let (mut outlet, _pool) = lane(GIGABIT);
     for _ in 0..3 {
         let mut intake = outlet.intake().unwrap();

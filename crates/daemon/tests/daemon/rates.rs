@@ -90,10 +90,10 @@ fn late_wake_ups_lose_no_rate_and_the_catch_up_is_bounded() {
 fn assert_met(rate: u64, len: usize) {
     for config in limited_to(rate, "") {
         let mut link = Link::new(&config);
-        let end = 20_000 * (len as u64 + 24) * 8 * SECOND / rate;
-        link.flood(&[udp(1, len)], rate as f64 * 1.3, 0..end);
-        // A class may start some microseconds ahead of its maximum, and the fastest run is short.
-        assert_near(link.rate("a", end / 4..end), rate as f64, 0.001);
+        // A class may run 256 ns ahead of its maximum, so the run must be much longer.
+        let end = (20_000 * (len as u64 + 24) * 8 * SECOND / rate).max(MILLISECOND / 2);
+        link.flood(&[udp(1, len)], rate as f64 * 1.1, 0..end);
+        assert_near(link.rate("a", 0..end), rate as f64, 0.001);
     }
 }
 
