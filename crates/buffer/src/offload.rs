@@ -63,10 +63,12 @@ impl Offload {
         }
     }
 
-    /// Writes a virtio-net header in the host's byte order. Its header length, a hint, is zero.
+    /// Writes a virtio-net header in the host's byte order. The kernel keeps the frame's first
+    /// `header_len` bytes in one piece.
     #[inline]
-    pub fn to_virtio(&self) -> [u8; Self::VIRTIO_LEN] {
+    pub fn to_virtio(&self, header_len: u16) -> [u8; Self::VIRTIO_LEN] {
         let mut header = [0; Self::VIRTIO_LEN];
+        header[2..4].copy_from_slice(&header_len.to_ne_bytes());
         if let Some(checksum) = self.checksum {
             header[0] = NEEDS_CHECKSUM;
             header[6..8].copy_from_slice(&checksum.start.to_ne_bytes());

@@ -103,7 +103,7 @@ fn refuses_more_buffers_than_handles() {
 
 #[test]
 fn reads_and_writes_the_virtio_header() {
-    let words = [0u16, 1448, 34, 16].map(u16::to_ne_bytes).concat();
+    let words = [66u16, 1448, 34, 16].map(u16::to_ne_bytes).concat();
     let header = [&[1, 0x81], &words[..]].concat().try_into().unwrap();
     let offload = Offload {
         checksum: Some(Checksum {
@@ -115,7 +115,7 @@ fn reads_and_writes_the_virtio_header() {
         ecn: true,
     };
     assert_eq!(Offload::from_virtio(&header), offload);
-    assert_eq!(offload.to_virtio(), header);
+    assert_eq!(offload.to_virtio(66), header);
 }
 
 #[test]

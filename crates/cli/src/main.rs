@@ -7,6 +7,7 @@ mod load;
 mod logging;
 mod outline;
 mod report;
+mod run;
 mod simulate;
 mod which;
 
@@ -31,6 +32,8 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Shape the traffic between two interfaces
+    Run(run::Args),
     /// Validate a configuration, and print its tree
     Check(check::Args),
     /// Name the class of an address, and the rule that chooses it
@@ -46,6 +49,7 @@ enum Command {
 impl Command {
     fn run(self, report: &mut Report) -> anyhow::Result<()> {
         match self {
+            Self::Run(args) => run::run(args, report),
             Self::Check(args) => check::run(args, report),
             Self::Which(args) => which::run(args, report),
             Self::Simulate(args) => simulate::run(args, report),

@@ -1,9 +1,11 @@
 //! A configuration wired into a pipeline.
 //!
 //! A [`lane`] is one direction of it, from received frames to frames ready to send, with no thread
-//! or clock. A [`Simulation`] drives a lane in virtual time.
+//! or clock. A [`Simulation`] drives a lane in virtual time, and a [`live::Shaper`] drives two
+//! between ports.
 
 pub mod lane;
+pub mod live;
 mod simulation;
 
 pub use simulation::Simulation;

@@ -12,6 +12,9 @@ use rustix::io::Errno;
 /// The most frames in one call.
 pub(super) const BATCH: usize = 16;
 
+/// What the kernel is to keep in one piece. The rest goes into pages, which are easier to find.
+const LINEAR: usize = 128;
+
 /// Where a VLAN tag goes in a frame.
 pub(super) const TAG_OFFSET: usize = 12;
 
@@ -53,7 +56,7 @@ fn count(result: libc::c_int) -> Result<usize, Errno> {
 pub(super) fn send(socket: &OwnedFd, frames: &[Frame]) -> Result<usize, Errno> {
     let mut messages = Messages::new();
     for frame in frames.iter().take(BATCH) {
-        messages.virtio[messages.count] = frame.offload().to_virtio();
+        messages.virtio[messages.count] = frame.offload().to_virtio(LINEAR.min(frame.len()) as u16);
         messages.push(&[][..], &frame[..]);
     }
     let (headers, len) = (messages.headers.as_mut_ptr(), messages.count as u32);

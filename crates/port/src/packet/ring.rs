@@ -170,10 +170,9 @@ impl SendRing {
                 slice::from_raw_parts_mut(start.add(HEADER), self.0.slot_size - HEADER)
             };
             let (virtio, bytes) = body.split_at_mut(Offload::VIRTIO_LEN);
-            virtio.copy_from_slice(&frame.offload().to_virtio());
             // The kernel copies this much as the header. What it does not copy now, a virtual
             // interface copies later, into a page of its own.
-            virtio[2..4].copy_from_slice(&(frame.len() as u16).to_ne_bytes());
+            virtio.copy_from_slice(&frame.offload().to_virtio(frame.len() as u16));
             bytes[..frame.len()].copy_from_slice(frame);
             self.0
                 .status(ahead)

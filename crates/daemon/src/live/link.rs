@@ -1,0 +1,114 @@
+//! The two interfaces: opening them, and watching what becomes of them.
+
+use std::sync::Arc;
+
+use fairwire_buffer::Pool;
+use fairwire_config::{Config, Direction, Io};
+use fairwire_port::{Interface, PacketOptions, PacketPort, Port, XdpPort};
+
+use super::claim::Claim;
+use super::{Error, plan};
+
+/// The kernel may hold a second of the link over this, so that queues form here and not there.
+const SEND_BUFFERS_PER_SECOND: u64 = 500;
+
+pub(super) struct Link {
+    interfaces: [Interface; 2],
+    _claims: [Claim; 2],
+}
+
+impl Link {
+    pub fn find(config: &Config) -> Result<Self, Error> {
+        let [first, second] = config.link.between.as_ref().ok_or(Error::NoInterfaces)?;
+        let interfaces = [Interface::find(first)?, Interface::find(second)?];
+        let [first, second] = &interfaces;
+        if first.index == second.index {
+            return Err(Error::SameInterface(first.name.clone()));
+        }
+        check_apart(&interfaces)?;
+        let _claims = [Claim::new(first)?, Claim::new(second)?];
+        if first.mtu != second.mtu {
+            tracing::warn!(
+                "{} has an MTU of {} and {} of {}: frames too long for the smaller will be lost",
+                first.name,
+                first.mtu,
+                second.name,
+                second.mtu
+            );
+        }
+        interfaces
+            .iter()
+            .filter(|it| !it.has_carrier)
+            .for_each(log_state);
+        Ok(Self {
+            interfaces,
+            _claims,
+        })
+    }
+
+    pub fn open(&self, config: &Config) -> Result<([Arc<dyn Port>; 2], Pool), Error> {
+        let rates = Direction::BOTH.map(|way| config.policy(way).tree.rate.bits_per_second());
+        let bytes = rates[0].max(rates[1]) / 8 / SEND_BUFFERS_PER_SECOND;
+        let send_buffer = bytes.clamp(128 << 10, 16 << 20) as usize;
+        let interfaces = self.interfaces.each_ref();
+        match config.link.io {
+            Io::AfPacket => {
+                let queues = plan::relays(&config.link).div_ceil(2);
+                let options = PacketOptions {
+                    queues,
+                    send_buffer,
+                };
+                let [first, second] = interfaces.map(|it| PacketPort::open_with(it, options));
+                Ok((
+                    [Arc::new(first?), Arc::new(second?)],
+                    plan::pool(config, 0)?,
+                ))
+            }
+            Io::AfXdp => {
+                let pool = plan::pool(config, XdpPort::chunks(interfaces)?)?;
+                let [first, second] = XdpPort::pair(interfaces, &pool, send_buffer)?;
+                Ok(([Arc::new(first), Arc::new(second)], pool))
+            }
+        }
+    }
+
+    /// The NUMA node of the first card that has one.
+    pub fn node(&self) -> Option<usize> {
+        self.interfaces
+            .iter()
+            .find_map(|it| fairwire_metronome::interface_node(&it.name))
+    }
+
+    /// Logs links that came or went, and fails if forwarding cannot go on.
+    pub fn watch(&mut self) -> Result<(), Error> {
+        for interface in &mut self.interfaces {
+            match interface.refresh() {
+                Ok(Some(now)) => {
+                    if (now.is_up, now.has_carrier) != (interface.is_up, interface.has_carrier) {
+                        log_state(&now);
+                    }
+                    *interface = now;
+                }
+                Ok(None) => return Err(Error::Removed(interface.name.clone())),
+                Err(error) => tracing::debug!("{}: cannot read its state: {error}", interface.name),
+            }
+        }
+        check_apart(&self.interfaces)
+    }
+}
+
+fn check_apart([first, second]: &[Interface; 2]) -> Result<(), Error> {
+    if first.master.is_some() && first.master == second.master {
+        return Err(Error::Bridged(first.name.clone(), second.name.clone()));
+    }
+    Ok(())
+}
+
+fn log_state(interface: &Interface) {
+    let name = &interface.name;
+    match (interface.is_up, interface.has_carrier) {
+        (_, true) => tracing::info!("{name} is up"),
+        (true, _) => tracing::warn!("{name} has no link; forwarding resumes when it has one"),
+        _ => tracing::warn!("{name} is down; forwarding resumes after `ip link set {name} up`"),
+    }
+}

@@ -1,0 +1,200 @@
+//! What a thread does in one poll: receive, schedule and send.
+
+use std::io;
+use std::os::fd::BorrowedFd;
+use std::sync::Arc;
+use std::sync::mpsc::SyncSender;
+
+use fairwire_buffer::Frame;
+use fairwire_config::Direction;
+use fairwire_metronome::{Polled, Queue, TryLock, clock};
+use fairwire_port::Port;
+use fairwire_sched::Nanos;
+
+use super::Error;
+use crate::lane::{Intake, Outlet};
+
+/// Frames in one call of `receive`.
+const BURST: usize = 32;
+
+/// A poll stops receiving after this many frames or bytes. Both exceed what it sends, so that when
+/// the CPU is the bottleneck, the backlog forms in the classes and not in the ring that all share.
+const RECEIVE_FRAMES: usize = 256;
+const RECEIVE_BYTES: usize = 1 << 20;
+
+/// The most frames that a poll sends.
+const SEND_FRAMES: usize = 64;
+
+/// How soon to try again after a port refused frames, in nanoseconds.
+const RETRY: u64 = 20_000;
+
+/// One direction, as all its relays share it.
+pub(super) struct Way {
+    pub direction: Direction,
+    pub from: Arc<dyn Port>,
+    pub to: Arc<dyn Port>,
+    pub outlet: TryLock<Outlet>,
+    /// Takes the first failure, for the shaper to report.
+    pub faults: SyncSender<Error>,
+}
+
+/// A relay's part in one direction.
+pub(super) struct Leg {
+    way: Arc<Way>,
+    /// The receive queues that it serves, in the order of their next turns.
+    queues: Vec<usize>,
+    intake: Intake,
+    frames: Vec<Frame>,
+    /// When it next needs the outlet, if nothing arrives. Whoever scanned last knows best.
+    due: Option<u64>,
+}
+
+impl Leg {
+    pub fn new(way: Arc<Way>, queues: Vec<usize>, intake: Intake) -> Self {
+        Self {
+            way,
+            queues,
+            intake,
+            frames: Vec::with_capacity(BURST),
+            due: None,
+        }
+    }
+
+    fn receive(&mut self, now: u64) -> io::Result<Polled> {
+        let (mut packets, mut bytes) = (0, 0);
+        // Frames wait only behind a full mailbox.
+        if self.intake.waiting() > 0 {
+            return Ok(Polled {
+                packets,
+                more: true,
+            });
+        }
+        for (served, &queue) in self.queues.iter().enumerate() {
+            loop {
+                let cache = self.intake.cache();
+                let count = self
+                    .way
+                    .from
+                    .receive(queue, cache, &mut self.frames, BURST)?;
+                packets += count;
+                bytes += self.frames.iter().map(|frame| frame.len()).sum::<usize>();
+                self.intake.accept(Nanos(now), &mut self.frames);
+                if self.intake.waiting() >= RECEIVE_FRAMES || bytes >= RECEIVE_BYTES {
+                    self.queues.rotate_left(served + 1);
+                    return Ok(Polled {
+                        packets,
+                        more: true,
+                    });
+                }
+                if count < BURST {
+                    break;
+                }
+            }
+        }
+        Ok(Polled {
+            packets,
+            more: false,
+        })
+    }
+
+    /// Schedules and sends, if there is reason to. True if more frames are due already.
+    fn send(&mut self, now: u64) -> io::Result<bool> {
+        if self.intake.waiting() == 0 && self.due.is_none_or(|due| due > now) {
+            return Ok(false);
+        }
+        let Some(mut outlet) = self.way.outlet.try_lock() else {
+            // The holder may have scanned already, so this leg owes a scan of its own.
+            self.intake.post();
+            self.due = Some(now);
+            return Ok(false);
+        };
+        // Read under the lock, so that the lane's time never runs backwards.
+        let now = clock::now();
+        let port = &*self.way.to;
+        outlet.scan_with(Nanos(now), &mut self.intake, SEND_FRAMES);
+        outlet.send(port, 0)?;
+        let next = outlet.next_departure().map(|next| next.0);
+        self.due = if !outlet.ready().is_empty() {
+            Some(now + RETRY)
+        } else if !port.is_flushed(0) {
+            Some(next.unwrap_or(u64::MAX).min(now + RETRY))
+        } else {
+            next
+        };
+        Ok(self.due.is_some_and(|due| due <= now))
+    }
+
+    fn or_report<T: Default>(&self, result: io::Result<T>) -> T {
+        result.unwrap_or_else(|cause| {
+            let direction = self.way.direction;
+            let _ = self.way.faults.try_send(Error::Io { direction, cause });
+            T::default()
+        })
+    }
+}
+
+/// Some receive queues of one port or both: the unit that a thread holds.
+pub(super) struct Relay(pub Vec<Leg>);
+
+impl Relay {
+    /// Takes in what the rings hold, but no more than one ringful under a flood.
+    pub fn empty_rings(&mut self) {
+        for leg in &mut self.0 {
+            let mut left = leg.queues.len() * leg.way.from.descriptors();
+            while left > 0 {
+                let now = clock::now();
+                let (received, sent) = (leg.receive(now), leg.send(now));
+                let polled = leg.or_report(received);
+                leg.or_report(sent);
+                left = if polled.more {
+                    left.saturating_sub(polled.packets.max(1))
+                } else {
+                    0
+                };
+            }
+        }
+    }
+
+    /// Sends what is due, and receives nothing.
+    pub fn drain(&mut self, now: u64) {
+        for leg in &mut self.0 {
+            let sent = leg.send(now);
+            leg.or_report(sent);
+        }
+    }
+
+    fn queues(&self) -> impl Iterator<Item = (&dyn Port, usize)> {
+        let legs = self.0.iter();
+        legs.flat_map(|leg| leg.queues.iter().map(|&queue| (&*leg.way.from, queue)))
+    }
+}
+
+impl Queue for Relay {
+    fn poll(&mut self, now: u64) -> Polled {
+        let mut all = Polled::default();
+        for leg in &mut self.0 {
+            let (received, sent) = (leg.receive(now), leg.send(now));
+            let polled = leg.or_report(received);
+            all.packets += polled.packets;
+            all.more |= leg.or_report(sent) || polled.more;
+        }
+        all
+    }
+
+    fn deadline(&self) -> Option<u64> {
+        self.0.iter().filter_map(|leg| leg.due).min()
+    }
+
+    fn capacity(&self) -> Option<usize> {
+        self.queues().map(|(port, _)| port.descriptors()).min()
+    }
+
+    fn wakers(&self) -> Vec<BorrowedFd<'_>> {
+        let wakers = self.queues().map(|(port, queue)| port.wake_fd(queue));
+        wakers.collect::<Option<_>>().unwrap_or_default()
+    }
+
+    fn arm(&mut self) -> bool {
+        self.queues().all(|(port, queue)| port.arm(queue))
+    }
+}

@@ -1,0 +1,161 @@
+//! Starting, watching and stopping the pipeline.
+
+use std::sync::{Arc, mpsc};
+use std::thread;
+
+use fairwire_buffer::Pool;
+use fairwire_config::{Config, Direction};
+use fairwire_metronome::{Guard, Queue, Runner, TryLock, clock};
+use fairwire_packet::FlowHasher;
+use fairwire_port::{Losses, Port};
+use fairwire_sched::ClassId;
+
+use super::link::Link;
+use super::relay::{Leg, Relay, Way};
+use super::{Error, plan};
+use crate::lane::{Counters, Outlet};
+
+/// While draining, how often at least to ask whether to go on, in nanoseconds.
+const DRAIN_STEP: u64 = 10_000_000;
+
+/// Forwards and shapes both ways between two ports, on threads of its own.
+///
+/// Dropping it stops it at once, and leaves the interfaces as it found them.
+pub struct Shaper {
+    runner: Runner<Relay>,
+    ways: [Arc<Way>; 2],
+    faults: mpsc::Receiver<Error>,
+    classes: u32,
+    link: Option<Link>,
+}
+
+/// What became of every frame of a run.
+#[derive(Clone, Debug)]
+pub struct Totals {
+    /// Each class that had traffic, down and then up.
+    pub classes: Vec<(Direction, ClassId, Counters)>,
+    /// What each port lost outside the classes.
+    pub losses: [Losses; 2],
+}
+
+impl Shaper {
+    /// Starts on the interfaces of `between`, in the calling thread's network namespace.
+    pub fn open(config: &Config) -> Result<Self, Error> {
+        let link = Link::find(config)?;
+        let (ports, pool) = link.open(config)?;
+        Self::start(config, ports, &pool, Some(link))
+    }
+
+    /// Starts on any two ports, whose frames are of a [`pool`](super::pool) for `config`.
+    pub fn over(config: &Config, ports: [Arc<dyn Port>; 2], pool: &Pool) -> Result<Self, Error> {
+        Self::start(config, ports, pool, None)
+    }
+
+    fn start(
+        config: &Config,
+        ports: [Arc<dyn Port>; 2],
+        pool: &Pool,
+        link: Option<Link>,
+    ) -> Result<Self, Error> {
+        let (report, faults) = mpsc::sync_channel(1);
+        let way = |direction: Direction| {
+            let outlet = Outlet::new(config.policy(direction), pool, FlowHasher::random())?;
+            Ok::<_, Error>(Arc::new(Way {
+                direction,
+                from: Arc::clone(&ports[direction as usize]),
+                to: Arc::clone(&ports[1 - direction as usize]),
+                outlet: TryLock::new(outlet),
+                faults: report.clone(),
+            }))
+        };
+        let ways = [way(Direction::Down)?, way(Direction::Up)?];
+
+        let mut relays = Vec::new();
+        let queues = ports.each_ref().map(|port| port.queues());
+        for hand in plan::deal(plan::relays(&config.link), queues) {
+            let mut legs = Vec::new();
+            for (way, queues) in ways
+                .iter()
+                .zip(hand)
+                .filter(|(_, queues)| !queues.is_empty())
+            {
+                legs.push(Leg::new(Arc::clone(way), queues, outlet(way).intake()?));
+            }
+            relays.push(Relay(legs));
+        }
+        let settings = plan::settings(&config.link, link.as_ref().and_then(Link::node));
+        let runner = Runner::start(relays, &settings)?;
+        let classes = config.policy(Direction::Down).tree.classes.len() as u32;
+        Ok(Self {
+            runner,
+            ways,
+            faults,
+            classes,
+            link,
+        })
+    }
+
+    /// How many threads forward.
+    pub fn threads(&self) -> usize {
+        self.runner.threads()
+    }
+
+    /// A class's counters so far.
+    pub fn counters(&self, direction: Direction, class: ClassId) -> Counters {
+        outlet(&self.ways[direction as usize]).counters(class)
+    }
+
+    /// Logs changes of the links, and fails if forwarding cannot go on. Call it about once a second,
+    /// in the interfaces' network namespace.
+    pub fn supervise(&mut self) -> Result<(), Error> {
+        self.link.as_mut().map_or(Ok(()), Link::watch)?;
+        if !self.runner.is_running() {
+            return Err(Error::Panicked);
+        }
+        self.faults.try_recv().map_or(Ok(()), Err)
+    }
+
+    /// Stops receiving, and sends the backlog at the configured rates for as long as `may_drain`
+    /// holds. What is left then counts as dropped.
+    pub fn stop(self, mut may_drain: impl FnMut() -> bool) -> Result<Totals, Error> {
+        let mut relays = self.runner.stop();
+        relays.iter_mut().for_each(Relay::empty_rings);
+        while let Some(due) = relays.iter().filter_map(Relay::deadline).min()
+            && may_drain()
+        {
+            clock::sleep_until(due.min(clock::now() + DRAIN_STEP));
+            relays
+                .iter_mut()
+                .for_each(|relay| relay.drain(clock::now()));
+        }
+        if let Ok(fault) = self.faults.try_recv() {
+            return Err(fault);
+        }
+
+        let losses = self.ways.each_ref().map(|way| way.from.losses());
+        let mut totals = Totals {
+            classes: Vec::new(),
+            losses,
+        };
+        for way in &self.ways {
+            let mut outlet = outlet(way);
+            outlet.close();
+            let all = (0..self.classes).map(ClassId);
+            let all = all.map(|class| (way.direction, class, outlet.counters(class)));
+            totals
+                .classes
+                .extend(all.filter(|row| row.2 != Counters::default()));
+        }
+        Ok(totals)
+    }
+}
+
+/// Waits for a turn at the outlet, which no relay holds for longer than a batch.
+fn outlet(way: &Way) -> Guard<'_, Outlet> {
+    loop {
+        match way.outlet.try_lock() {
+            Some(outlet) => return outlet,
+            None => thread::yield_now(),
+        }
+    }
+}
