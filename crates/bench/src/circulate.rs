@@ -7,12 +7,8 @@ use fairwire_sched::{ClassId, Dropped, Nanos, Packet, Scheduler, Tree};
 
 use crate::Error;
 use crate::meter::Meter;
+use crate::shares::Shares;
 use crate::workload::{Arrivals, BURST};
-
-/// How many flows compete while shares are checked, and for how many bytes a unit of weight.
-const RIVALS: u32 = 64;
-const BYTES_PER_WEIGHT: u64 = 2_000_000;
-const SHARE_TOLERANCE: f64 = 0.005;
 
 /// A scheduler with a population in it.
 pub struct Circuit<A, C> {
@@ -80,44 +76,30 @@ impl<A: Arrivals, C: FnMut() -> Nanos> Circuit<A, C> {
     /// Moves the population into a few of a flat tree's flows and keeps it there. Returns the
     /// worst relative error of a flow's share, and fails if that is over 0.5%.
     pub fn check_shares(&mut self, tree: &Tree) -> Result<f64, Error> {
-        let flows = tree.classes.len() as u32;
-        let rivals = RIVALS.min(flows);
-        let spacing = flows / rivals;
-        let weight = |rival: u32| f64::from(tree.classes[(rival * spacing) as usize].weight.get());
-        let weights: f64 = (0..rivals).map(weight).sum();
-
+        let mut shares = Shares::new(tree);
         let mut burst = Vec::with_capacity(self.population as usize);
         while !self.scheduler.is_empty() {
             self.scheduler
                 .dequeue((self.clock)(), usize::MAX, &mut self.dropped, |packet| {
-                    burst.push((packet.handle, ClassId(packet.handle % rivals * spacing)));
+                    burst.push((packet.handle, shares.rival(packet.handle)));
                 });
         }
-        let (mut bytes, mut total) = (vec![0; rivals as usize], 0);
         loop {
             let now = (self.clock)();
             let again = burst
                 .drain(..)
                 .map(|(handle, class)| Packet::new(handle, class, self.arrivals.next(class).1));
             self.scheduler.enqueue(now, again, &mut self.dropped);
-            if total > BYTES_PER_WEIGHT * weights as u64 {
+            if shares.has_enough() {
                 break;
             }
             // Few at a time, so that no flow runs dry.
             self.scheduler.dequeue(now, 8, &mut self.dropped, |packet| {
-                bytes[(packet.class.0 / spacing) as usize] += u64::from(packet.len);
-                total += u64::from(packet.len);
+                shares.count(packet.class, packet.len);
                 burst.push((packet.handle, packet.class));
             });
         }
-        let error = |rival| {
-            (bytes[rival as usize] as f64 / total as f64 * weights / weight(rival) - 1.0).abs()
-        };
-        let worst = (0..rivals).map(error).fold(0.0, f64::max);
-        if worst > SHARE_TOLERANCE {
-            return Err(format!("a flow's share was off by {:.2}%", worst * 100.0).into());
-        }
-        Ok(worst)
+        shares.worst_error()
     }
 
     /// Fails unless nothing was dropped and the scheduler holds each packet once.

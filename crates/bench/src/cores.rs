@@ -72,24 +72,32 @@ pub fn on_two<A: Send, B: Send>(
     first: impl FnOnce() -> A + Send,
     second: impl FnOnce(&Stop) -> B + Send,
 ) -> Result<Pair<A, B>, Error> {
-    let [one, two, ..] = allowed()?[..] else {
-        return Err("this measurement needs two CPUs, and the process may use only one".into());
-    };
     let stop = Stop::default();
-    let before = round_trip(one, two)?;
-    let (first, second) = side_by_side(
-        [one, two],
-        || {
+    let ((first, second), core_rtt_ns) = probed(|cpus| {
+        let first = || {
             let _stop = StopOnDrop(&stop);
             first()
-        },
-        || second(&stop),
-    )?;
+        };
+        side_by_side(cpus, first, || second(&stop))
+    })?;
     Ok(Pair {
         first,
         second,
-        core_rtt_ns: [before, round_trip(one, two)?],
+        core_rtt_ns,
     })
+}
+
+/// Gives `work` the first two allowed CPUs, to place its own threads on. Returns its result, and
+/// the round trip between them before and after.
+pub fn probed<T>(
+    work: impl FnOnce([usize; 2]) -> Result<T, Error>,
+) -> Result<(T, [u64; 2]), Error> {
+    let [one, two, ..] = allowed()?[..] else {
+        return Err("this measurement needs two CPUs, and the process may use only one".into());
+    };
+    let before = round_trip(one, two)?;
+    let result = work([one, two])?;
+    Ok((result, [before, round_trip(one, two)?]))
 }
 
 fn side_by_side<A: Send, B: Send>(
@@ -106,7 +114,8 @@ fn side_by_side<A: Send, B: Send>(
     })
 }
 
-fn join<T>(thread: thread::ScopedJoinHandle<'_, T>) -> T {
+/// Waits for a thread, and passes on its panic.
+pub fn join<T>(thread: thread::ScopedJoinHandle<'_, T>) -> T {
     thread.join().unwrap_or_else(|panic| resume_unwind(panic))
 }
 

@@ -5,11 +5,16 @@
 //! giving a figure.
 
 pub mod cores;
+pub mod mailbox;
 pub mod meter;
 mod report;
 
 mod circulate;
+mod contest;
+mod experiments;
+mod pipeline;
 mod sched;
+mod shares;
 mod stalls;
 mod tree;
 mod workload;
@@ -26,6 +31,14 @@ pub enum Suite {
     Sched(sched::Args),
     /// Decisions a second in a tree whose every leaf has a maximum, in memory
     Tree(tree::Args),
+    /// Words a second through one mailbox between two cores
+    Mailbox(mailbox::Args),
+    /// Packets a second against the number of clients, beside one lock, in memory
+    Clients(experiments::ClientsArgs),
+    /// The shares of two floods weighted 10 to 1, beside one lock, in memory
+    Split(experiments::SplitArgs),
+    /// A light flow's delay, alone or among floods, beside one lock, in memory
+    Delay(experiments::DelayArgs),
     /// What it costs one core to read memory that another is writing
     Stalls(stalls::Args),
 }
@@ -37,6 +50,10 @@ impl Suite {
         match self {
             Self::Sched(args) => sched::run(&args, report),
             Self::Tree(args) => tree::run(&args, report),
+            Self::Mailbox(args) => mailbox::run(&args, report),
+            Self::Clients(args) => experiments::clients(&args, report),
+            Self::Split(args) => experiments::split(&args, report),
+            Self::Delay(args) => experiments::delay(&args, report),
             Self::Stalls(args) => stalls::run(&args, report),
         }
     }

@@ -8,12 +8,14 @@ use serde_json::json;
 
 use crate::circulate::Circuit;
 use crate::workload::{Workload, with_arrivals};
-use crate::{Error, Report, cores, meter};
+use crate::{Error, Report, cores, meter, pipeline};
 
 #[derive(Clone, Copy, Debug, clap::ValueEnum)]
 enum Mode {
     /// One core enqueues and dequeues bursts
     Algorithm,
+    /// A client on one core, the arbiter on another, and a mailbox each way
+    Pipeline,
 }
 
 #[derive(Debug, clap::Args)]
@@ -31,11 +33,17 @@ pub struct Args {
     /// How long to measure
     #[arg(long, default_value = "1", value_parser = meter::seconds)]
     pub seconds: Duration,
+    #[command(flatten)]
+    pub pipeline: pipeline::Layout,
 }
 
 pub fn run(args: &Args, report: &mut Report) -> Result<(), Error> {
     match args.mode {
+        Mode::Algorithm if args.pipeline != pipeline::Layout::default() => {
+            Err("clients and grants need --mode pipeline".into())
+        }
         Mode::Algorithm => report.row(cores::on_one(|| on_one_core(args))??),
+        Mode::Pipeline => pipeline::run(args, report),
     }
 }
 
