@@ -11,6 +11,7 @@ use fairwire_packet::{Framing, Segments, Summary, protocol};
 const USUAL_MTU: usize = 1500;
 /// No Ethernet equipment in common use carries a longer IP packet.
 const JUMBO_MTU: usize = 9216;
+const IPV6_HEADER: usize = 40;
 const TCP_HEADER: usize = 20;
 /// No segment is taken to carry less, whatever a handshake claims.
 const LEAST_SEGMENT: usize = 48;
@@ -55,6 +56,14 @@ impl Merged {
             return None;
         }
 
+        // A trailer, such as a checksum that the file doesn't declare, shows a frame off the wire.
+        let is_ipv4 = summary.src()?.is_ipv4();
+        let (field, uncounted) = if is_ipv4 { (2, 0) } else { (4, IPV6_HEADER) };
+        let stated = u16::from_be_bytes(*frame[network + field..].first_chunk()?);
+        if stated != 0 && usize::from(stated) + uncounted < packet_len {
+            return None;
+        }
+
         let by_mtu = |mtu: usize| mtu.saturating_sub(transport - network + header_len);
         let size = match (self.mtu, self.recall(&summary)) {
             (Some(mtu), _) => by_mtu(mtu),
@@ -66,7 +75,7 @@ impl Merged {
         let segments =
             Segments::new(frame, &summary, segment_size).filter(|all| all.count() > 1)?;
         frame.set_offload(Offload {
-            segmentation: Some(match summary.src()?.is_ipv4() {
+            segmentation: Some(match is_ipv4 {
                 true => Segmentation::Tcp4,
                 false => Segmentation::Tcp6,
             }),

@@ -41,8 +41,9 @@ struct Picture {
     lines: Vec<Line>,
     total: Vec<Bin>,
     bin_ns: u64,
-    /// The run's length in bins.
+    /// The last bin also takes what is left of the run, which alone would be too short to show.
     bins: u32,
+    span_ns: u64,
 }
 
 /// Draws a run that lasted `span_ns`, as SVG.
@@ -81,16 +82,16 @@ impl Picture {
 
         // A bin that holds few frames would show a steady rate as a row of spikes.
         let ceilings = tree.ceilings();
-        let smooth = busiest.iter().map(|&id| ceilings[id].time_for(64 << 10).0);
-        let smooth = smooth.max().unwrap_or(0).min(span_ns / 20);
+        let smooth = busiest.iter().map(|&id| ceilings[id].time_for(32 << 10).0);
+        let smooth = smooth.min().unwrap_or(0).min(span_ns / 40);
         timeline.widen_to(smooth.max(span_ns / 400));
-        let bins = (span_ns / timeline.bin_ns()) as u32 + 1;
+        let bins = (span_ns / timeline.bin_ns()).max(1) as u32;
 
         let all = timeline.classes();
         let line = |(&class, colour): (&usize, _)| Line {
             label: config.names.get(ClassId(class as u32)).to_owned(),
             colour,
-            bins: all[class].clone(),
+            bins: sum(all[class].iter(), bins),
         };
         let mut lines: Vec<Line> = busiest.iter().zip(COLOURS).map(line).collect();
         if !others.is_empty() {
@@ -105,10 +106,15 @@ impl Picture {
             lines,
             bin_ns: timeline.bin_ns(),
             bins,
+            span_ns: span_ns.max(1),
         }
     }
 
+    /// When a bin starts.
     fn nanos(&self, bin: u32) -> f64 {
+        if bin == self.bins {
+            return self.span_ns as f64;
+        }
         f64::from(bin) * self.bin_ns as f64
     }
 
@@ -118,8 +124,9 @@ impl Picture {
         for run in bins.chunk_by(|bin, next| bin.index + 1 == next.index) {
             steps.push((self.nanos(run[0].index), 0.0));
             for bin in run {
-                let rate = bin.bytes as f64 * 8e9 / self.bin_ns as f64;
-                steps.extend([bin.index, bin.index + 1].map(|edge| (self.nanos(edge), rate)));
+                let (start, end) = (self.nanos(bin.index), self.nanos(bin.index + 1));
+                let rate = bin.bytes as f64 * 8e9 / (end - start);
+                steps.extend([(start, rate), (end, rate)]);
             }
             steps.push((self.nanos(run[run.len() - 1].index + 1), 0.0));
         }
@@ -153,7 +160,7 @@ impl Picture {
 
     fn draw_delays(&self, area: &Area<'_>) -> anyhow::Result<()> {
         let point = |bin: &Bin| {
-            let middle = self.nanos(bin.index) + self.bin_ns as f64 / 2.0;
+            let middle = self.nanos(bin.index).midpoint(self.nanos(bin.index + 1));
             (middle, f64::from(bin.worst_delay_ns).max(LEAST_DELAY_NS))
         };
         let delays = self.lines.iter().flat_map(|line| &line.bins).map(point);
@@ -189,7 +196,7 @@ impl Picture {
     fn draw_legend(&self, area: &Area<'_>) -> anyhow::Result<()> {
         let lines = self.lines.iter();
         let entries = lines.map(|line| (&line.label[..], line.colour, 2));
-        for (row, (label, colour, half)) in (0..).zip(entries.chain([("the link", TOTAL, 7)])) {
+        for (row, (label, colour, half)) in (0..).zip(entries.chain([("all classes", TOTAL, 7)])) {
             let y = 48 + 26 * row;
             let swatch = [(4, y - half), (28, y + half)];
             area.draw(&Rectangle::new(swatch, colour.filled()))?;
@@ -229,9 +236,10 @@ fn shortened(label: &str) -> String {
 fn sum<'a>(bins: impl Iterator<Item = &'a Bin>, len: u32) -> Vec<Bin> {
     let mut sums: Vec<Option<Bin>> = vec![None; len as usize];
     for bin in bins {
-        let sum = &mut sums[bin.index as usize];
-        if !sum.as_mut().is_some_and(|sum| sum.absorb(bin)) {
-            *sum = Some(*bin);
+        let index = bin.index.min(len - 1);
+        let (bin, sum) = (Bin { index, ..*bin }, &mut sums[index as usize]);
+        if !sum.as_mut().is_some_and(|sum| sum.absorb(&bin)) {
+            *sum = Some(bin);
         }
     }
     sums.into_iter().flatten().collect()

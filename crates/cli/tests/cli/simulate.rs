@@ -128,7 +128,9 @@ fn a_long_tcp_frame_is_cut_by_the_option_or_its_handshake_or_its_length() {
     let mut syn = tcp(1).payload(&[1, 1, 1, 1, 2, 4, 3, 232]).build();
     (syn[46], syn[47]) = (7 << 4, 0x02);
     let long = |port, len: usize| whole(MILLISECOND, tcp(port).len(54 + len).build());
+    let with_trailer = whole(0, [long(1, 1460).1, vec![7; 4]].concat());
     for (packets, option, wanted) in [
+        (vec![with_trailer], "--mtu 1500", vec![1464]),
         (vec![long(1, 3000)], "", vec![3000]),
         (vec![long(1, 3000)], "--mtu 1500", vec![1460, 1460, 80]),
         (
