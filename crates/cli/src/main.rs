@@ -3,6 +3,7 @@
 mod bench;
 mod bounds;
 mod check;
+mod demo;
 mod load;
 mod logging;
 mod outline;
@@ -32,6 +33,8 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Send real traffic through a real shaper, in private namespaces, without root
+    Demo(demo::Args),
     /// Shape the traffic between two interfaces
     Run(run::Args),
     /// Validate a configuration, and print its tree
@@ -49,6 +52,7 @@ enum Command {
 impl Command {
     fn run(self, report: &mut Report) -> anyhow::Result<()> {
         match self {
+            Self::Demo(args) => demo::run(args, report),
             Self::Run(args) => run::run(args, report),
             Self::Check(args) => check::run(args, report),
             Self::Which(args) => which::run(args, report),

@@ -1,5 +1,7 @@
 //! The `fairwire` command, run as its users run it.
 
+mod cases;
+mod demo;
 mod sandbox;
 mod simulate;
 mod simulate_corpus;
