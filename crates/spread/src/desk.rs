@@ -1,0 +1,75 @@
+//! Where the packets of some bundles arrive and wait, and where their outputs leave.
+//!
+//! A bundle stays with one desk whichever worker serves it, and that keeps a flow in order.
+
+use rtrb::{Consumer, Producer};
+
+use crate::Work;
+use crate::bundles::Bundles;
+
+pub(crate) struct Desk<W: Work> {
+    pub bundles: Bundles<W::Packet, W::State>,
+    inbox: Consumer<W::Packet>,
+    outbox: Producer<W::Output>,
+    /// The packets ever taken from the inbox.
+    pub opened: u64,
+    /// The packets ever processed without an output.
+    pub retired: u64,
+    /// The turns by which a bundle has outstayed its own since a waiting one was last served.
+    pub overtime: u32,
+}
+
+impl<W: Work> Desk<W> {
+    /// Both rings have room for all that can be outstanding.
+    pub fn new(
+        bundles: Bundles<W::Packet, W::State>,
+        inbox: Consumer<W::Packet>,
+        outbox: Producer<W::Output>,
+    ) -> Self {
+        Self {
+            bundles,
+            inbox,
+            outbox,
+            opened: 0,
+            retired: 0,
+            overtime: 0,
+        }
+    }
+
+    /// Takes `count` packets, which have been posted, from the inbox.
+    #[inline]
+    pub fn open(
+        &mut self,
+        count: usize,
+        mut each: impl FnMut(&mut Bundles<W::Packet, W::State>, W::Packet),
+    ) {
+        let packets = self.inbox.read_chunk(count);
+        for packet in packets.expect("packets are written before they are posted") {
+            each(&mut self.bundles, packet);
+        }
+        self.opened += count as u64;
+    }
+
+    /// Moves `count` packets from the inbox to the queues of their bundles.
+    pub fn sort(&mut self, count: usize) {
+        self.open(count, |bundles, packet| {
+            bundles.push(bundles.of(W::flow(&packet)), packet);
+        });
+    }
+
+    /// Accounts for `packets` that have been processed, and sends back their `outputs`.
+    pub fn report(&mut self, packets: usize, outputs: &mut Vec<W::Output>) {
+        self.retired += (packets - outputs.len()) as u64;
+        write_all(&mut self.outbox, outputs);
+    }
+}
+
+/// Empties `items` into one of a desk's rings.
+#[inline]
+pub(crate) fn write_all<T>(ring: &mut Producer<T>, items: &mut Vec<T>) {
+    if !items.is_empty() {
+        ring.write_chunk_uninit(items.len())
+            .expect("a ring holds all that can be outstanding")
+            .fill_from_iter(items.drain(..));
+    }
+}

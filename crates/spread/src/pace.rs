@@ -1,0 +1,43 @@
+//! Turning a bound on time into a bound on packets, so that no clock is read for each of them.
+
+/// The most packets that are run between two looks at the clock or at a desk. It bounds the harm
+/// when packets suddenly cost far more than those before them.
+pub(crate) const STRIDE: usize = 32;
+
+/// The weight of the newest sample in the estimate.
+const GAIN: f32 = 0.25;
+
+/// One worker's estimate of what a packet costs.
+pub(crate) struct Pace {
+    /// The length of a turn, in nanoseconds.
+    pub turn: u64,
+    nanos_a_packet: f32,
+    fits: usize,
+}
+
+impl Pace {
+    /// Until it knows better, it takes one packet for a whole turn.
+    pub fn new(turn: u64) -> Self {
+        Self {
+            turn,
+            nanos_a_packet: turn as f32,
+            fits: 1,
+        }
+    }
+
+    pub fn record(&mut self, packets: usize, nanos: u64) {
+        let sample = nanos.max(1) as f32 / packets as f32;
+        self.nanos_a_packet += GAIN * (sample - self.nanos_a_packet);
+        self.fits = ((self.turn as f32 / self.nanos_a_packet) as usize).max(1);
+    }
+
+    /// How many packets fit in a turn.
+    pub fn fits(&self) -> usize {
+        self.fits
+    }
+
+    /// How many packets to run before looking up.
+    pub fn stride(&self) -> usize {
+        self.fits.min(STRIDE)
+    }
+}
