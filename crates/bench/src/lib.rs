@@ -16,6 +16,7 @@ mod pipeline;
 mod sched;
 mod shares;
 mod stalls;
+mod subscribers;
 mod tree;
 mod workload;
 
@@ -39,6 +40,8 @@ pub enum Suite {
     Split(experiments::SplitArgs),
     /// A light flow's delay, alone or among floods, beside one lock, in memory
     Delay(experiments::DelayArgs),
+    /// Frames a second through parser, classifier, flow queues and tree for many subscribers, in memory
+    Subscribers(subscribers::Args),
     /// What it costs one core to read memory that another is writing
     Stalls(stalls::Args),
 }
@@ -49,6 +52,7 @@ impl Suite {
         let report = &mut Report::new(&mut print);
         match self {
             Self::Sched(args) => sched::run(&args, report),
+            Self::Subscribers(args) => subscribers::run(&args, report),
             Self::Tree(args) => tree::run(&args, report),
             Self::Mailbox(args) => mailbox::run(&args, report),
             Self::Clients(args) => experiments::clients(&args, report),

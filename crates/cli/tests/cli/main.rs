@@ -2,6 +2,7 @@
 
 mod cases;
 mod demo;
+mod preview;
 mod sandbox;
 mod simulate;
 mod simulate_corpus;

@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+use std::ops::RangeInclusive;
 
 /// Conditions that must all hold. The default has none, and matches every frame.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -84,14 +85,19 @@ impl fmt::Display for Prefix {
 /// A range of ports.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Ports {
-    pub(super) first: u16,
-    pub(super) last: u16,
+    first: u16,
+    last: u16,
 }
 
 impl Ports {
     /// From `first` to `last`, both included. `None` if that is no port at all.
     pub fn new(first: u16, last: u16) -> Option<Self> {
         (first <= last).then_some(Self { first, last })
+    }
+
+    /// The ports.
+    pub fn range(self) -> RangeInclusive<u16> {
+        self.first..=self.last
     }
 }
 

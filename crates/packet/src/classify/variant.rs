@@ -148,7 +148,8 @@ fn address_tests(prefix: Prefix, end: usize, tests: &mut Vec<Test>) {
 
 /// A range is first tested by the bits that all its ports share. No two ranges that are apart share
 /// the same ones, so even blocks of ports dealt to thousands of subscribers fall into tables.
-fn port_tests(Ports { first, last }: Ports, end: usize, tests: &mut Vec<Test>) {
+fn port_tests(ports: Ports, end: usize, tests: &mut Vec<Test>) {
+    let (first, last) = ports.range().into_inner();
     let needs = flag::IP | flag::PROTOCOL | flag::PORTS;
     let varying = u16::MAX.unbounded_shr((first ^ last).leading_zeros());
     let test = |mask| Test::equal(word::MAC_PORT + end, needs, mask, first.into());
