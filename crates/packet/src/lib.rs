@@ -19,9 +19,11 @@
 //! # Ok::<(), std::net::AddrParseError>(())
 //! ```
 
+mod app;
 pub mod build;
 pub mod checksum;
 mod classify;
+mod datagram;
 mod ecn;
 mod flow;
 mod fragments;
@@ -30,9 +32,11 @@ mod segments;
 mod summary;
 mod wire;
 
+pub use app::App;
 pub use classify::{
     Branch, Classifier, Direction, Flaw, MAX_RULES, Ports, Prefix, Rule, Ruleset, Vlan,
 };
+pub use datagram::Fragment;
 pub use ecn::mark_congestion;
 pub use flow::FlowHasher;
 pub use fragments::Parser;
