@@ -29,7 +29,7 @@ impl Cache {
         if len > MAX_FRAME {
             return None;
         }
-        self.take(shelf_for(len), len)
+        self.take(shelf_for(len).max(self.pool.lowest), len)
     }
 
     #[inline]

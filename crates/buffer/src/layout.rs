@@ -67,8 +67,8 @@ pub(crate) fn batch(shelf: usize) -> usize {
     }
 }
 
-/// Sizes each shelf as though all the traffic were of its shortest length.
-pub(crate) fn shelves(capacity: Capacity, chunks: u32) -> [Shelf; SHELVES] {
+/// Sizes each shelf from `lowest` up as though all the traffic were of its shortest length.
+pub(crate) fn shelves(capacity: Capacity, chunks: u32, lowest: usize) -> [Shelf; SHELVES] {
     let mut previous = Shelf::default();
     std::array::from_fn(|index| {
         if index == CHUNKS {
@@ -79,8 +79,15 @@ pub(crate) fn shelves(capacity: Capacity, chunks: u32) -> [Shelf; SHELVES] {
                 offset: previous.end_offset().next_multiple_of(PAGE),
             };
         }
+        if index < lowest {
+            return Shelf::default();
+        }
         let size = SMALLEST << index;
-        let shortest = if index == 0 { 1 } else { size as u64 / 2 + 1 };
+        let shortest = if index == lowest {
+            1
+        } else {
+            size as u64 / 2 + 1
+        };
         let needed = (capacity.bytes / shortest).min(capacity.frames.into()) as usize;
         previous = Shelf {
             // An odd number of cache lines keeps frames' headers out of each other's cache sets.

@@ -4,7 +4,7 @@ use std::io;
 use std::sync::Arc;
 
 use crate::depot::Depot;
-use crate::layout::{self, SHELVES};
+use crate::layout::{self, CHUNKS, SHELVES};
 use crate::{Cache, Capacity, Frame, HANDLE_BITS};
 
 /// Why a pool could not be made.
@@ -28,6 +28,8 @@ pub enum Error {
 #[derive(Clone)]
 pub struct Pool {
     pub(crate) depot: Arc<Depot>,
+    /// The first shelf that has buffers.
+    pub(crate) lowest: usize,
 }
 
 impl Pool {
@@ -38,12 +40,13 @@ impl Pool {
 
     /// The same, with at least `chunks` chunks besides.
     pub fn with_chunks(capacity: Capacity, chunks: u32) -> Result<Self, Error> {
-        let shelves = layout::shelves(capacity, chunks);
-        if shelves[SHELVES - 1].end_handle() >= 1 << HANDLE_BITS {
-            return Err(Error::TooLarge(capacity));
-        }
+        // Where handles are scarce, the shortest frames share the buffers of longer ones.
+        let (lowest, shelves) = (0..CHUNKS)
+            .map(|lowest| (lowest, layout::shelves(capacity, chunks, lowest)))
+            .find(|(_, shelves)| shelves[SHELVES - 1].end_handle() < 1 << HANDLE_BITS)
+            .ok_or(Error::TooLarge(capacity))?;
         let depot = Arc::new(Depot::new(shelves)?);
-        Ok(Self { depot })
+        Ok(Self { depot, lowest })
     }
 
     /// A new, empty cache.

@@ -93,6 +93,19 @@ fn a_frame_outlives_its_pool_and_goes_home_from_another() {
 }
 
 #[test]
+fn holds_millions_of_frames_and_gigabytes() {
+    let pool = Pool::new(Capacity {
+        frames: 4_000_000,
+        bytes: 2 << 30,
+    })
+    .unwrap();
+    assert!(pool.handles() <= 1 << HANDLE_BITS);
+    for len in [0, 1, 1_514, MAX_FRAME] {
+        assert_eq!(pool.cache().alloc(len).unwrap().len(), len);
+    }
+}
+
+#[test]
 fn refuses_more_buffers_than_handles() {
     let huge = Capacity {
         frames: u32::MAX,

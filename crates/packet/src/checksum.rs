@@ -1,6 +1,7 @@
 //! The Internet checksum (RFC 1071).
 
 use crate::summary::flag;
+use crate::tunnel::Tunnel;
 use crate::wire::{be16, protocol, put16};
 use crate::{Framing, Summary};
 
@@ -32,10 +33,17 @@ pub fn finish(frame: &mut [u8], start: usize, offset: usize) -> bool {
 /// that is not told. Returns whether it was.
 ///
 /// The sign is a field that holds the pseudo-header's sum. A whole checksum that happens to equal
-/// that sum comes out unchanged.
+/// that sum comes out unchanged. The checksum may be that of a packet in a tunnel.
 pub fn finish_if_partial(frame: &mut [u8]) -> bool {
     let summary = Summary::parse(frame, Framing::Ethernet);
-    partial(frame, &summary).is_some_and(|(start, offset)| finish(frame, start, offset))
+    // A tunnel's own checksum is computed as though the inner one were finished.
+    let inner = || {
+        let (tunnel, inner) = Tunnel::find(frame, &summary)?;
+        let (start, offset) = partial(&frame[tunnel.inner..], &inner)?;
+        (!tunnel.is_sealed(frame)).then_some((tunnel.inner + start, offset))
+    };
+    let field = partial(frame, &summary).or_else(inner);
+    field.is_some_and(|(start, offset)| finish(frame, start, offset))
 }
 
 /// The start and offset of a checksum that holds the pseudo-header's sum.
@@ -58,6 +66,11 @@ fn partial(frame: &[u8], summary: &Summary) -> Option<(usize, usize)> {
 #[inline]
 pub fn of(bytes: &[u8]) -> u16 {
     !sum(bytes)
+}
+
+/// Whether `bytes` hold a right checksum, given the sum of their pseudo-header.
+pub(crate) fn verifies(bytes: &[u8], pseudo_header: u16) -> bool {
+    carry(u64::from(sum(bytes)) + u64::from(pseudo_header)) == 0xffff
 }
 
 /// Writes the checksum of an IPv4 header, which is all of `header`.

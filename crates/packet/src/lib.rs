@@ -30,6 +30,7 @@ mod fragments;
 mod parse;
 mod segments;
 mod summary;
+mod tunnel;
 mod wire;
 
 pub use app::App;

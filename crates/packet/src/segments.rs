@@ -5,6 +5,7 @@ use std::ops::Range;
 use crate::checksum;
 use crate::parse::ipv4_header_len;
 use crate::summary::{Summary, flag};
+use crate::tunnel::Tunnel;
 use crate::wire::{IPV6_HEADER, be16, be32, bytes, length_field, protocol, put16};
 
 const UDP_HEADER: usize = 8;
@@ -40,6 +41,7 @@ pub struct Segments {
     size: usize,
     protocol: u8,
     pppoe: bool,
+    tunnel: Option<Tunnel>,
 }
 
 impl Segments {
@@ -72,6 +74,21 @@ impl Segments {
             size: size.into(),
             protocol,
             pppoe: summary.has(flag::PPPOE),
+            tunnel: None,
+        })
+    }
+
+    /// The same for the packet inside a tunnel over UDP, GRE or IP. Pieces have the outer headers
+    /// too, and complete checksums whatever is asked, so each must be a single segment.
+    pub fn in_tunnel(frame: &[u8], summary: &Summary, size: u16) -> Option<Self> {
+        let (tunnel, summary) = Tunnel::find(frame, summary)?;
+        let inner = Self::new(&frame[tunnel.inner..], &summary, size)?;
+        Some(Self {
+            network: tunnel.inner + inner.network,
+            transport: tunnel.inner + inner.transport,
+            header_len: tunnel.inner + inner.header_len,
+            tunnel: Some(tunnel),
+            ..inner
         })
     }
 
@@ -121,14 +138,17 @@ impl Segments {
         let (headers, body) = frame.split_at(self.header_len + self.jumbo);
         self.copy_headers(headers, &mut piece[..self.header_len]);
         piece[self.header_len..].copy_from_slice(&body[payload.clone()]);
-        self.mend_network(piece, first);
+        mend_network(piece, self.network, self.pppoe, first);
         self.mend_transport(&mut piece[self.transport..], &payload);
 
         let transport_len = piece.len() - self.transport;
         let sum = checksum::pseudo_header(&piece[self.network..], self.protocol, transport_len);
         put16(piece, self.transport + self.checksum_offset(), sum);
-        if checksum == Checksum::Complete {
+        if checksum == Checksum::Complete || self.tunnel.is_some() {
             checksum::finish(piece, self.transport, self.checksum_offset());
+        }
+        if let Some(tunnel) = self.tunnel {
+            tunnel.seal(piece, first);
         }
         piece.len()
     }
@@ -152,22 +172,6 @@ impl Segments {
         out[self.network + 6] = headers[gap];
     }
 
-    fn mend_network(&self, piece: &mut [u8], first: u32) {
-        let len = piece.len() - self.network;
-        if self.pppoe {
-            put16(piece, self.network - 4, length_field(len + 2));
-        }
-        let packet = &mut piece[self.network..];
-        if packet[0] >> 4 == 6 {
-            return put16(packet, 4, length_field(len - IPV6_HEADER));
-        }
-        let id = be16(packet, 4).unwrap_or_default();
-        put16(packet, 2, length_field(len));
-        put16(packet, 4, id.wrapping_add(first as u16));
-        let header_len = ipv4_header_len(packet[0]);
-        checksum::seal_ipv4(&mut packet[..header_len]);
-    }
-
     fn mend_transport(&self, transport: &mut [u8], payload: &Range<usize>) {
         if self.protocol == protocol::UDP {
             return put16(transport, 4, length_field(transport.len()));
@@ -181,4 +185,21 @@ impl Segments {
             transport[13] &= !(FIN | PSH);
         }
     }
+}
+
+/// Mends the IP header at `network` of the piece that starts with segment `first`.
+pub(crate) fn mend_network(piece: &mut [u8], network: usize, pppoe: bool, first: u32) {
+    let len = piece.len() - network;
+    if pppoe {
+        put16(piece, network - 4, length_field(len + 2));
+    }
+    let packet = &mut piece[network..];
+    if packet[0] >> 4 == 6 {
+        return put16(packet, 4, length_field(len - IPV6_HEADER));
+    }
+    let id = be16(packet, 4).unwrap_or_default();
+    put16(packet, 2, length_field(len));
+    put16(packet, 4, id.wrapping_add(first as u16));
+    let header_len = ipv4_header_len(packet[0]);
+    checksum::seal_ipv4(&mut packet[..header_len]);
 }

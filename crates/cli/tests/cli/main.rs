@@ -3,6 +3,7 @@
 mod cases;
 mod demo;
 mod preview;
+mod run;
 mod sandbox;
 mod simulate;
 mod simulate_corpus;

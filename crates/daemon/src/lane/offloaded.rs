@@ -32,8 +32,9 @@ impl Cutter {
 
     /// Appends the frame, or its pieces, to `pieces`, each with its charge.
     ///
-    /// A frame stays whole if it is short enough, if it is a tunnel's, or if the pool has no room
-    /// for its pieces. It is charged for every segment all the same.
+    /// A frame stays whole if it is short enough, or if the pool has no room for its pieces. It is
+    /// charged for every segment all the same. A tunnel's frame is always cut into single segments:
+    /// its offload describes only the inner packet, so a card would cut it wrongly.
     pub fn cut(
         &self,
         frame: Frame,
@@ -51,17 +52,35 @@ impl Cutter {
         };
         let charge = shape.charge(frame.len(), self.overhead);
         let allowance = self.allowances[class as usize];
-        if charge > allowance.into()
-            && let Some(segments) = Segments::new(&frame, summary, offload.segment_size)
-            && segments.count() > 1
-            && transport == Some(segments.transport_offset())
-        {
+        let is_tunnel = transport != summary.transport_offset();
+        let segments = if is_tunnel {
+            Segments::in_tunnel(&frame, summary, offload.segment_size)
+                .filter(|segments| transport == Some(segments.transport_offset()))
+        } else if charge > allowance.into() {
+            Segments::new(&frame, summary, offload.segment_size).filter(|it| it.count() > 1)
+        } else {
+            None
+        };
+        if let Some(segments) = segments {
+            let shape = Shape {
+                header: segments.header_len() as u32,
+                ..shape
+            };
+            let left = if is_tunnel {
+                Offload::default()
+            } else {
+                offload
+            };
             let by_time = allowance / self.overhead.charge(shape.header + shape.segment);
             let by_length = LONGEST_PIECE.saturating_sub(shape.header) / shape.segment;
-            let step = by_time.min(by_length).max(1);
+            let step = if is_tunnel {
+                1
+            } else {
+                by_time.min(by_length).max(1)
+            };
             let start = pieces.len();
             let all = (0..segments.count()).step_by(step as usize).all(|first| {
-                let piece = piece(&frame, &segments, first, step, cache);
+                let piece = piece(&frame, left, &segments, first, step, cache);
                 piece.is_some_and(|piece| {
                     let charge = shape.charge(piece.len(), self.overhead);
                     pieces.push((piece, charge as u32));
@@ -113,17 +132,21 @@ fn header_len(frame: &Frame, transport: Option<usize>) -> u32 {
     (transport + header) as u32
 }
 
-/// Up to `count` segments from `first` on, leaving to the card what the whole frame left to it.
+/// Up to `count` segments from `first` on, leaving to the card what `whole` leaves of the frame.
 fn piece(
     frame: &Frame,
+    mut whole: Offload,
     segments: &Segments,
     first: u32,
     count: u32,
     cache: &mut Cache,
 ) -> Option<Frame> {
-    let whole = frame.offload();
-    let checksum = match whole.checksum {
-        Some(_) => Checksum::Partial,
+    let checksum = match &mut whole.checksum {
+        Some(partial) => {
+            // A piece has no jumbo header.
+            partial.start = segments.transport_offset() as u16;
+            Checksum::Partial
+        }
         None => Checksum::Complete,
     };
     let mut piece = cache.alloc(segments.piece_len(first, count) as usize)?;

@@ -85,7 +85,7 @@ fn a_piece_lasts_100_microseconds_at_the_tightest_maximum_above_its_class() {
 }
 
 #[test]
-fn a_tunnels_frame_stays_whole_and_pays_for_the_headers_of_every_segment() {
+fn a_tunnels_frame_is_cut_into_finished_segments_at_any_rate() {
     let (inner, offload) = merged_tcp(&noise(10 * SEGMENT));
     let vxlan = [&[8, 0, 0, 0, 0, 0, 1, 0][..], &inner].concat();
     let frame = udp_to("10.0.0.1:4789").payload(&vxlan).build();
@@ -93,7 +93,7 @@ fn a_tunnels_frame_stays_whole_and_pays_for_the_headers_of_every_segment() {
         start: 50 + 34,
         offset: 16,
     });
-    let mut link = Link::new("[link]\nrate = '10mbit'");
+    let mut link = Link::new("[link]\nrate = '100gbit'");
     link.offer_offloaded(
         0,
         &frame,
@@ -102,8 +102,17 @@ fn a_tunnels_frame_stays_whole_and_pays_for_the_headers_of_every_segment() {
             ..offload
         },
     );
-    let sent = &link.sent()[0];
-    assert_eq!((&sent.bytes, sent.charged), (&frame, 10 * (1538 + 50)));
+    let (sent, mut payload) = (link.sent(), Vec::<u8>::new());
+    assert_eq!(sent.len(), 10);
+    for piece in sent {
+        assert_eq!(piece.charged, 1538 + 50);
+        // The builder gives the lengths and checksum that the outer UDP header should have.
+        let rebuilt = udp_to("10.0.0.1:4789").payload(&piece.bytes[42..]).build();
+        assert_eq!(piece.bytes[34..], rebuilt[34..]);
+        assert_eq!(piece.bytes[16..18], rebuilt[16..18]);
+        payload.extend(&piece.bytes[piece.bytes.len() - SEGMENT..]);
+    }
+    assert_eq!(payload, noise(10 * SEGMENT));
 }
 
 #[test]

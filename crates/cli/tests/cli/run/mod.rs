@@ -1,0 +1,6 @@
+//! `fairwire run`, end to end, between veth pairs in private namespaces.
+
+mod lifecycle;
+mod refusals;
+mod rig;
+mod traffic;
