@@ -19,6 +19,7 @@ pub struct Frame {
     dscp: u8,
     ecn: u8,
     hops: u8,
+    tcp: [u8; 16],
     payload: Vec<u8>,
     len: usize,
 }
@@ -52,6 +53,7 @@ impl Frame {
             dscp: 0,
             ecn: 0,
             hops: 64,
+            tcp: [0, 0, 0, 1, 0, 0, 0, 1, 0x50, 0x10, 0xff, 0xff, 0, 0, 0, 0],
             payload: Vec::new(),
             len: 0,
         }
@@ -96,6 +98,14 @@ impl Frame {
     /// Sets the time to live, or hop limit.
     pub fn hops(mut self, hops: u8) -> Self {
         self.hops = hops;
+        self
+    }
+
+    /// Sets TCP's sequence and acknowledgement numbers, and its byte of flags.
+    pub fn segment(mut self, sequence: u32, acknowledged: u32, flags: u8) -> Self {
+        self.tcp[..4].copy_from_slice(&sequence.to_be_bytes());
+        self.tcp[4..8].copy_from_slice(&acknowledged.to_be_bytes());
+        self.tcp[9] = flags;
         self
     }
 
@@ -226,10 +236,7 @@ impl Frame {
         }
         let (rest, checksum): (&[u8], _) = match self.protocol {
             protocol::UDP => (&[0; 4], checksum::IN_UDP),
-            protocol::TCP => (
-                &[0, 0, 0, 1, 0, 0, 0, 1, 0x50, 0x10, 0xff, 0xff, 0, 0, 0, 0],
-                checksum::IN_TCP,
-            ),
+            protocol::TCP => (&self.tcp, checksum::IN_TCP),
             _ => return None,
         };
         frame.extend(rest);
