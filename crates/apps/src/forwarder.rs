@@ -1,10 +1,18 @@
 //! A layer-3 forwarder for IPv4 and IPv6.
 
-use fairwire_buffer::Frame;
-use fairwire_packet::{Branch, Classifier, Framing, Ports, Prefix, Rule, Ruleset, Summary};
-use fairwire_packet::{checksum, protocol};
+use std::collections::HashMap;
+use std::net::IpAddr;
 
+use fairwire_buffer::{Frame, prefetched};
+use fairwire_packet::{Framing, Prefix, Summary, checksum};
+use foldhash::fast::RandomState;
+
+use crate::trie::Trie;
 use crate::{App, BURST, Exits, Flow};
+
+const ETHERNET: usize = 14;
+/// The number of no port: a frame sent there is dropped.
+const NOWHERE: usize = usize::MAX;
 
 /// Which packets take a hop.
 #[derive(Clone, Copy, Debug)]
@@ -28,101 +36,117 @@ pub struct Hop {
 
 /// Sends each packet to the hop of its best route, one hop older.
 ///
-/// It drops a packet that has no route, no hops left or a broken header, and sends no ICMP.
+/// It drops a packet that has no route, no hops left, a broken header or a VLAN tag, and sends no
+/// ICMP.
 #[derive(Clone)]
 pub struct Forwarder {
-    /// Gives an index of `hops`, which is past the end if there is no route.
-    routes: Classifier,
+    /// These three give an index of `hops`, which is past the end where there is no route.
+    v4: Trie,
+    v6: Trie,
+    flows: HashMap<Flow, u32, RandomState>,
     hops: Vec<Hop>,
-    summaries: Vec<Summary>,
 }
 
 impl Forwarder {
-    /// A forwarder with a fixed table.
+    /// A forwarder with a fixed table. Of equal routes the first wins.
     pub fn new(table: impl IntoIterator<Item = (Route, Hop)>) -> Self {
-        let mut table: Vec<_> = table.into_iter().collect();
-        // A flow and a host route have prefixes of one length, and then the earlier rule wins.
-        table.sort_by_key(|(route, _)| matches!(route, Route::Prefix(_)));
-        let indexes = 0..table.len() as u32;
-        let ruleset = Ruleset {
-            default: indexes.end,
-            classes: indexes
-                .clone()
-                .map(|leaf| Branch { parent: None, leaf })
-                .collect(),
-            rules: indexes
-                .zip(table.iter().map(|(route, _)| rule(route)))
-                .collect(),
-        };
-        let [routes, _] = ruleset.compile();
-        Self {
-            routes,
-            hops: table.iter().map(|&(_, hop)| hop).collect(),
-            summaries: Vec::with_capacity(BURST),
+        let (routes, hops): (Vec<_>, Vec<_>) = table.into_iter().unzip();
+        let (mut v4, mut v6, mut flows) = (Vec::new(), Vec::new(), HashMap::default());
+        for (route, hop) in routes.into_iter().zip(0..) {
+            match route {
+                Route::Prefix(prefix) => match prefix.network() {
+                    IpAddr::V4(network) => v4.push((network.octets(), prefix.length(), hop)),
+                    IpAddr::V6(network) => v6.push((network.octets(), prefix.length(), hop)),
+                },
+                Route::Exact(flow) => _ = flows.entry(flow).or_insert(hop),
+            }
         }
+        let none = hops.len() as u32;
+        Self {
+            v4: Trie::new(v4, none),
+            v6: Trie::new(v6, none),
+            flows,
+            hops,
+        }
+    }
+
+    /// The index of a frame's hop.
+    #[inline]
+    fn find(&self, frame: &[u8]) -> Option<u32> {
+        if !self.flows.is_empty()
+            && let Some(hop) = self.exact(frame)
+        {
+            return Some(hop);
+        }
+        match *frame.get(ETHERNET - 2..)? {
+            [8, 0, ref packet @ ..] => {
+                Some(self.v4.find::<4>(packet.first_chunk::<20>()?.last_chunk()?))
+            }
+            [0x86, 0xdd, ref packet @ ..] => Some(
+                self.v6
+                    .find::<16>(packet.first_chunk::<40>()?.last_chunk()?),
+            ),
+            _ => None,
+        }
+    }
+
+    /// Readies a frame for its hop, and gives the port.
+    #[inline]
+    fn rewrite(&self, frame: &mut [u8], hop: u32) -> Option<usize> {
+        let hop = self.hops.get(hop as usize)?;
+        let (ethernet, packet) = frame.split_first_chunk_mut::<ETHERNET>()?;
+        match ([ethernet[12], ethernet[13]], *packet.first()?) {
+            ([8, 0], 0x45..=0x4f) => age_v4(packet)?,
+            ([0x86, 0xdd], 0x60..=0x6f) => *packet.get_mut(7).filter(|hops| **hops > 1)? -= 1,
+            _ => return None,
+        }
+        ethernet[..6].copy_from_slice(&hop.dst);
+        ethernet[6..12].copy_from_slice(&hop.src);
+        Some(hop.port)
+    }
+
+    fn exact(&self, frame: &[u8]) -> Option<u32> {
+        self.flows
+            .get(&Flow::of(&Summary::parse(frame, Framing::Ethernet))?)
+            .copied()
     }
 }
 
 impl App for Forwarder {
     fn handle(&mut self, _: u64, _: usize, frames: &mut Vec<Frame>, exits: &mut Exits) {
-        self.summaries.clear();
-        (self.summaries).extend(
-            frames
-                .iter()
-                .map(|frame| Summary::parse(frame, Framing::Ethernet)),
-        );
-        let mut routes = [0; BURST];
-        self.routes.classify_batch(&self.summaries, &mut routes);
-        for ((mut frame, summary), route) in frames.drain(..).zip(&self.summaries).zip(routes) {
-            match self.hops.get(route as usize).zip(summary.network_offset()) {
-                Some((hop, network)) if age(&mut frame[network..]).is_some() => {
-                    frame[..6].copy_from_slice(&hop.dst);
-                    frame[6..12].copy_from_slice(&hop.src);
-                    exits.send(hop.port, frame);
-                }
-                _ => exits.discard(frame),
-            }
+        // Each step is a short loop of its own, so that many frames' cache misses overlap.
+        let (mut hops, mut ports) = ([None; BURST], [0; BURST]);
+        for (frame, hop) in prefetched(frames).zip(&mut hops) {
+            *hop = self.find(frame);
+        }
+        for ((frame, &hop), port) in frames.iter_mut().zip(&hops).zip(&mut ports) {
+            *port = hop
+                .and_then(|hop| self.rewrite(frame, hop))
+                .unwrap_or(NOWHERE);
+        }
+        let ports = &ports[..frames.len()];
+        let mut frames = frames.drain(..);
+        for run in ports.chunk_by(PartialEq::eq) {
+            exits.send_all(run[0], frames.by_ref().take(run.len()));
         }
     }
 }
 
-fn rule(route: &Route) -> Rule {
-    match *route {
-        Route::Prefix(prefix) => Rule {
-            dst: Some(prefix),
-            ..Rule::default()
-        },
-        Route::Exact(flow) => {
-            let only = |port| Ports::new(port, port).filter(|_| protocol::has_ports(flow.protocol));
-            Rule {
-                protocol: Some(flow.protocol),
-                src: Some(flow.src.0.into()),
-                dst: Some(flow.dst.0.into()),
-                src_port: only(flow.src.1),
-                dst_port: only(flow.dst.1),
-                ..Rule::default()
-            }
-        }
-    }
-}
-
-/// Takes one from an IP packet's hop limit. `None` if it must go no further (RFC 1812, 5.2.2).
+/// Takes one from the time to live, or gives `None` if the packet must go no
+/// further (RFC 1812, 5.2.2 and 5.3.1).
 #[inline]
-fn age(packet: &mut [u8]) -> Option<()> {
-    if packet.first()? >> 4 == 6 {
-        *packet.get_mut(7).filter(|hops| **hops > 1)? -= 1;
-        return Some(());
-    }
-    let header_len = usize::from(packet[0] & 0xf) * 4;
-    if checksum::of(packet.get(..header_len)?) != 0 {
-        return None;
-    }
+fn age_v4(packet: &mut [u8]) -> Option<()> {
+    let sum = match packet[0] & 0xf {
+        // With its length known, the usual header is summed without a loop.
+        5 => checksum::of(packet.first_chunk::<20>()?),
+        words => checksum::of(packet.get(..4 * usize::from(words))?),
+    };
     let header = packet
-        .first_chunk_mut::<12>()
-        .filter(|header| header[8] > 1)?;
+        .first_chunk_mut::<20>()
+        .filter(|header| sum == 0 && header[8] > 1)?;
     let word = |at: usize| u16::from_be_bytes([header[at], header[at + 1]]);
     let sum = checksum::update(word(10), word(8), word(8) - 0x100);
     header[8] -= 1;
-    header[10..].copy_from_slice(&sum.to_be_bytes());
+    header[10..12].copy_from_slice(&sum.to_be_bytes());
     Some(())
 }

@@ -15,6 +15,7 @@ mod flow;
 mod forwarder;
 mod monitor;
 mod relay;
+mod trie;
 
 pub use flow::Flow;
 pub use forwarder::{Forwarder, Hop, Route};

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use fairwire_buffer::Frame;
+use fairwire_buffer::{Frame, prefetched};
 use fairwire_packet::{Framing, Parser};
 use foldhash::fast::RandomState;
 
@@ -53,8 +53,8 @@ impl Monitor {
 
 impl App for Monitor {
     fn handle(&mut self, now: u64, _: usize, frames: &mut Vec<Frame>, exits: &mut Exits) {
-        for frame in frames.drain(..) {
-            let counts = match Flow::of(&self.parser.parse(&frame)) {
+        for frame in prefetched(frames) {
+            let counts = match Flow::of(&self.parser.parse(frame)) {
                 Some(flow) if self.flows.len() < self.limit => self.flows.entry(flow).or_default(),
                 Some(flow) => self.flows.get_mut(&flow).unwrap_or(&mut self.rest),
                 None => &mut self.rest,
@@ -65,7 +65,7 @@ impl App for Monitor {
             counts.last = now;
             counts.packets += 1;
             counts.bytes += frame.len() as u64;
-            exits.cache.free(frame);
         }
+        frames.drain(..).for_each(|frame| exits.cache.free(frame));
     }
 }

@@ -9,7 +9,7 @@ use fairwire_metronome::{Polled, Queue};
 use fairwire_port::Port;
 
 /// The most frames that an [`App`] is given at once.
-pub const BURST: usize = 64;
+pub const BURST: usize = 128;
 
 /// What to do with frames.
 pub trait App: Send {
@@ -38,6 +38,15 @@ impl Exits {
         match self.outgoing.get_mut(port) {
             Some(outgoing) => outgoing.push(frame),
             None => self.discard(frame),
+        }
+    }
+
+    /// Sends frames as [`send`](Self::send) does, at less cost.
+    #[inline]
+    pub fn send_all(&mut self, port: usize, frames: impl Iterator<Item = Frame>) {
+        match self.outgoing.get_mut(port) {
+            Some(outgoing) => outgoing.extend(frames),
+            None => frames.for_each(|frame| self.discard(frame)),
         }
     }
 

@@ -137,7 +137,8 @@ impl Turn {
     }
 }
 
-fn round_trip(one: usize, two: usize) -> Result<u64, Error> {
+/// The nanoseconds that a cache line takes from one CPU to another and back.
+pub fn round_trip(one: usize, two: usize) -> Result<u64, Error> {
     let turn = Turn(AtomicU32::new(0));
     let ask = || {
         // These two passes wait for the other core to arrive, so they are not timed.

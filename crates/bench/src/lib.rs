@@ -18,6 +18,7 @@ mod shares;
 mod stalls;
 mod subscribers;
 mod tree;
+mod wait;
 mod workload;
 
 pub use report::{Report, Row};
@@ -44,6 +45,8 @@ pub enum Suite {
     Subscribers(subscribers::Args),
     /// What it costs one core to read memory that another is writing
     Stalls(stalls::Args),
+    /// CPU, delay and loss of each way to wait, in memory or on veth
+    Wait(wait::Args),
 }
 
 impl Suite {
@@ -59,6 +62,7 @@ impl Suite {
             Self::Split(args) => experiments::split(&args, report),
             Self::Delay(args) => experiments::delay(&args, report),
             Self::Stalls(args) => stalls::run(&args, report),
+            Self::Wait(args) => wait::run(&args, report),
         }
     }
 }

@@ -52,6 +52,11 @@ impl Frame {
     }
 
     #[inline]
+    pub(crate) fn slot(&self) -> *const Slot {
+        self.0.as_ptr()
+    }
+
+    #[inline]
     pub(crate) fn descriptor(&self) -> &Descriptor {
         // SAFETY: this frame owns the slot, and the depot lives while any frame is out.
         unsafe { &*self.0.as_ref().descriptor.get() }

@@ -29,9 +29,11 @@ mod frame;
 mod layout;
 mod offload;
 mod pool;
+mod prefetch;
 
 pub use cache::Cache;
 pub use frame::Frame;
 pub use layout::{CHUNK, Capacity, HANDLE_BITS, MAX_FRAME};
 pub use offload::{Checksum, Offload, Segmentation};
 pub use pool::{Error, Pool};
+pub use prefetch::prefetched;

@@ -106,9 +106,8 @@ fn sum(bytes: &[u8]) -> u16 {
 }
 
 #[inline]
-fn carry(mut sum: u64) -> u16 {
-    while sum > 0xffff {
-        sum = (sum >> 16) + (sum & 0xffff);
-    }
-    sum as u16
+fn carry(sum: u64) -> u16 {
+    // Adding a word to itself rotated leaves its halves' sum, carry included, in the upper half.
+    let half = (sum.wrapping_add(sum.rotate_left(32)) >> 32) as u32;
+    (half.wrapping_add(half.rotate_left(16)) >> 16) as u16
 }

@@ -1,0 +1,35 @@
+//! Fetching a burst of frames that another core wrote.
+#![allow(unsafe_code)]
+
+use crate::Frame;
+
+/// How many frames ahead to fetch. A processor drops prefetches once many more are under way.
+const AHEAD: usize = 24;
+
+/// Goes through `frames`, fetching the first bytes of later ones, to be written, as it goes.
+///
+/// Each is a cache miss if another core used the frame last. Fetched ahead, the misses overlap.
+#[inline]
+pub fn prefetched(frames: &[Frame]) -> impl Iterator<Item = &Frame> {
+    frames.iter().for_each(|frame| line(frame.slot(), false));
+    let mut later = frames.iter().map(|frame| line(frame.as_ptr(), true));
+    later.by_ref().take(AHEAD).for_each(drop);
+    frames.iter().inspect(move |_| _ = later.next())
+}
+
+#[inline(always)]
+fn line<T>(_address: *const T, _to_write: bool) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch is a hint that changes no memory or register, and cannot fault.
+    unsafe {
+        use std::arch::asm;
+        match _to_write {
+            true => {
+                asm!("prefetchw [{}]", in(reg) _address, options(nostack, readonly, preserves_flags))
+            }
+            false => {
+                asm!("prefetcht0 [{}]", in(reg) _address, options(nostack, readonly, preserves_flags))
+            }
+        }
+    }
+}
