@@ -54,7 +54,8 @@ pub struct Row {
     /// For the whole machine, the generator included.
     #[serde(skip_serializing_if = "Option::is_none")]
     watts: Option<f64>,
-    core_rtt_ns: u64,
+    /// Before the trial, and after it.
+    core_rtt_ns: [u64; 2],
 }
 
 fn micros(duration: Duration) -> f64 {
@@ -65,7 +66,8 @@ impl Trial {
     pub fn run(&self, loads: &[Load]) -> Result<Vec<Row>, Error> {
         wiring::apart(|| {
             let (own, mut cpus) = wiring::split_cpus()?;
-            let core_rtt_ns = cores::round_trip(own, cpus[0])?;
+            let other = cpus[0];
+            let before = cores::round_trip(own, other)?;
             if self.settings.cpus.is_empty() {
                 pin(&cpus)?;
             } else {
@@ -84,22 +86,17 @@ impl Trial {
             pin(&[own])?;
             let generator = &mut Generator::new(&*wiring.source, &*wiring.sink, &pool)?;
             let mut measure = |load, duration| {
-                self.measure(
-                    &runner,
-                    generator,
-                    load,
-                    duration,
-                    neighbours.as_ref(),
-                    core_rtt_ns,
-                )
+                self.measure(&runner, generator, load, duration, neighbours.as_ref())
             };
             measure(loads[0], WARM_UP)?;
-            let rows = loads
-                .iter()
-                .map(|&load| measure(load, self.duration))
-                .collect();
+            let rows = loads.iter().map(|&load| measure(load, self.duration));
+            let mut rows = rows.collect::<Result<Vec<_>, _>>()?;
             runner.stop().remove(0).finish()?;
-            rows
+            drop(neighbours);
+            let after = cores::round_trip(own, other)?;
+            rows.iter_mut()
+                .for_each(|row| row.core_rtt_ns = [before, after]);
+            Ok(rows)
         })
     }
 
@@ -110,7 +107,6 @@ impl Trial {
         load: Load,
         duration: Duration,
         neighbours: Option<&Neighbours>,
-        core_rtt_ns: u64,
     ) -> Result<Row, Error> {
         let energy = Energy::start();
         let before = runner.stats()[0];
@@ -146,7 +142,7 @@ impl Trial {
             failed_locks_percent: 100.0 * stats.failed_locks as f64 / tries as f64,
             neighbour_speed_percent: speed.map(|speed| 100.0 * speed),
             watts,
-            core_rtt_ns,
+            core_rtt_ns: [0; 2],
         })
     }
 }

@@ -72,7 +72,7 @@ fn blocking_resumes_when_the_load_falls() {
 #[test]
 fn at_any_load_the_papers_rule_needs_more_wake_ups_for_the_same_delay() {
     for gap in [67, 300, 2 * US, 10 * US, 30 * US, 50 * US, 100 * US, MS] {
-        let end = (gap * 5000).max(20 * MS).min(300 * MS);
+        let end = (gap * 5000).clamp(20 * MS, 300 * MS);
         let ours = adaptive(100 * US).run(poisson(gap), end);
         let theirs = iter::successors(Some(150 * US), |target| Some(target * 9 / 10))
             .map(|target| World::new(Wait::Metronome, target, 3).run(poisson(gap), end))
