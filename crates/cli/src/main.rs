@@ -4,6 +4,8 @@ mod bench;
 mod bounds;
 mod check;
 mod demo;
+mod input;
+mod inspect;
 mod load;
 mod logging;
 mod outline;
@@ -45,6 +47,8 @@ enum Command {
     Simulate(simulate::Args),
     /// Print each class's guaranteed rate and worst lag
     Bounds(bounds::Args),
+    /// Name the application and server of each flow, in a capture or on an interface
+    Inspect(inspect::Args),
     /// Measure one part of fairwire
     Bench(bench::Args),
 }
@@ -58,6 +62,7 @@ impl Command {
             Self::Which(args) => which::run(args, report),
             Self::Simulate(args) => simulate::run(args, report),
             Self::Bounds(args) => bounds::run(args, report),
+            Self::Inspect(args) => inspect::run(args, report),
             Self::Bench(args) => bench::run(args, report),
         }
     }

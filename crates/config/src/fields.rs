@@ -84,6 +84,12 @@ pub fn protocol(text: &str) -> Result<u8, String> {
     name_or_number("protocol", text, PROTOCOLS, u8::MAX)
 }
 
+/// An IP protocol as [`protocol`] reads it: by name if it has one.
+pub fn protocol_name(number: u8) -> std::borrow::Cow<'static, str> {
+    let named = PROTOCOLS.iter().find(|&&(_, other)| other == number);
+    named.map_or_else(|| number.to_string().into(), |&(name, _)| name.into())
+}
+
 /// Reads a differentiated services code point's name or number.
 pub fn dscp(text: &str) -> Result<u8, String> {
     name_or_number("DSCP", text, CODE_POINTS, 63)

@@ -2,8 +2,9 @@
 //!
 //! A [`lane`] is one direction of it, from received frames to frames ready to send, with no thread
 //! or clock. A [`Simulation`] drives a lane in virtual time, and a [`live::Shaper`] drives two
-//! between ports.
+//! between ports. A [`crew`] inspects the flows that rules ask about.
 
+pub mod crew;
 pub mod lane;
 pub mod live;
 mod simulation;

@@ -26,6 +26,7 @@ pub struct Interface {
     /// The index of the bridge or bond that it is a member of.
     pub master: Option<u32>,
     pub(crate) is_veth: bool,
+    pub(crate) is_loopback: bool,
     is_ethernet: bool,
     other_names: Vec<String>,
 }
@@ -33,6 +34,15 @@ pub struct Interface {
 impl Interface {
     /// The Ethernet interface that has `name` as its name or as an alternative one.
     pub fn find(name: &str) -> Result<Self, Error> {
+        let interface = Self::find_or_loopback(name)?;
+        if interface.is_loopback {
+            return Err(Error::NotEthernet(interface.name));
+        }
+        Ok(interface)
+    }
+
+    /// A loopback's frames have Ethernet headers too.
+    pub(crate) fn find_or_loopback(name: &str) -> Result<Self, Error> {
         let all = list(0).map_err(|cause| Error::System {
             name: name.to_owned(),
             action: "read the link's state",
@@ -40,7 +50,9 @@ impl Interface {
         })?;
         let is_named = |it: &&Self| it.name == name || it.other_names.iter().any(|n| n == name);
         match all.iter().find(is_named) {
-            Some(interface) if interface.is_ethernet => Ok(interface.clone()),
+            Some(interface) if interface.is_ethernet || interface.is_loopback => {
+                Ok(interface.clone())
+            }
             Some(interface) => Err(Error::NotEthernet(interface.name.clone())),
             None => Err(Error::NoInterface {
                 name: name.to_owned(),
@@ -70,6 +82,7 @@ impl Interface {
             index: message.header.index,
             is_up: message.header.flags.contains(LinkFlags::Up),
             has_carrier: message.header.flags.contains(LinkFlags::LowerUp),
+            is_loopback: message.header.link_layer_type == LinkLayerType::Loopback,
             is_ethernet: message.header.link_layer_type == LinkLayerType::Ether,
             ..Self::default()
         };

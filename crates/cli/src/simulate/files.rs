@@ -2,7 +2,6 @@
 
 use std::fs::{self, File, Metadata};
 use std::io;
-use std::os::fd::AsFd;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
@@ -19,10 +18,7 @@ impl Files {
 
     /// Opens the capture; `-` is standard input.
     pub fn capture(&mut self, path: &Path) -> io::Result<File> {
-        let file = match path.to_str() {
-            Some("-") => io::stdin().as_fd().try_clone_to_owned()?.into(),
-            _ => File::open(path)?,
-        };
+        let file = crate::input::open(path)?;
         self.0.push((file.metadata()?, "the capture"));
         Ok(file)
     }

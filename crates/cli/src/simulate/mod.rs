@@ -20,8 +20,8 @@ use std::path::PathBuf;
 use anyhow::Context;
 use fairwire_config::Direction;
 use fairwire_port::capture::{self, LinkType, Reader, Writer};
-use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
+use crate::input::progress_bar;
 use crate::report::Report;
 use files::{Files, emptied};
 use recorder::Recorder;
@@ -104,20 +104,4 @@ fn output_link(mut input: &File) -> anyhow::Result<LinkType> {
     let link = capture::sole_link_type(input)?;
     input.seek(SeekFrom::Start(start))?;
     Ok(link)
-}
-
-/// Shown only on a terminal, and not under `--quiet`.
-fn progress_bar(input: &File) -> anyhow::Result<ProgressBar> {
-    if !tracing::enabled!(tracing::Level::INFO) {
-        return Ok(ProgressBar::hidden());
-    }
-    let (bar, template) = match input.metadata()?.len() {
-        0 => (ProgressBar::no_length(), "{bytes} read, {bytes_per_sec}"),
-        len => (
-            ProgressBar::new(len),
-            "{wide_bar} {bytes} of {total_bytes}, {eta} left",
-        ),
-    };
-    let style = ProgressStyle::with_template(template)?;
-    Ok(bar.with_style(style).with_finish(ProgressFinish::AndClear))
 }

@@ -115,11 +115,6 @@ impl<T> Flow<T> {
         self.wanted == 0
     }
 
-    /// Whether any of its jobs still exists.
-    pub fn has_jobs(&self) -> bool {
-        (self.session.as_ref()).is_some_and(|session| Arc::strong_count(session) > 1)
-    }
-
     /// When it ends, unless another packet comes.
     #[inline]
     pub(super) fn deadline(&self) -> u64 {

@@ -139,6 +139,12 @@ impl<T: Default> Tracker<T> {
         (0..table.places()).for_each(|place| table.end(place));
     }
 
+    /// Whether [`ended`](Self::ended) has any flow to give.
+    #[inline]
+    pub fn has_ended(&self) -> bool {
+        !self.flows.table.ended.is_empty()
+    }
+
     /// Takes the flows that have ended.
     #[inline]
     pub fn ended(&mut self) -> impl ExactSizeIterator<Item = Flow<T>> {

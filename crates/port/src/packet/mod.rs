@@ -84,11 +84,38 @@ impl PacketPort {
 
     /// Opens an interface of the calling thread's network namespace.
     pub fn open_with(interface: &Interface, options: PacketOptions) -> Result<Self, Error> {
+        Self::attach(interface, options, &LOSSY_FEATURES)
+    }
+
+    /// Opens the interface `name`, or a loopback, only to watch it: the port also receives what
+    /// this host sends, and no offload is turned off.
+    pub fn watch(name: &str) -> Result<Self, Error> {
+        let mut interface = Interface::find_or_loopback(name)?;
+        // The rings are sized by the MTU, and longer frames come through the socket.
+        interface.mtu = interface.mtu.min(1500);
+        let port = Self::attach(&interface, PacketOptions::default(), &[])?;
+        // What a loopback sends, it receives as well.
+        if !interface.is_loopback {
+            let seen = port.queues[0].receiver.enter().see_outgoing();
+            seen.map_err(|cause| Error::System {
+                name: interface.name,
+                action: "receive outgoing frames",
+                cause,
+            })?;
+        }
+        Ok(port)
+    }
+
+    fn attach(
+        interface: &Interface,
+        options: PacketOptions,
+        unwanted: &[&str],
+    ) -> Result<Self, Error> {
         let setup = Setup {
             name: &interface.name,
             capabilities: "cap_net_raw,cap_net_admin",
         };
-        let settings = Settings::apply(interface, &LOSSY_FEATURES, setup)?;
+        let settings = Settings::apply(interface, unwanted, setup)?;
         let receivers = Receiver::open_group(interface, options.queues.max(1));
         let queue = |receiver: Receiver| {
             io::Result::Ok(Queue {

@@ -22,6 +22,8 @@ pub(super) struct Receiver {
     /// Frames of this batch whose bytes are still in the socket: their place, and their tag's length.
     unfilled: Vec<(usize, usize)>,
     received_since_arming: bool,
+    /// Whether frames that this host sends are received too.
+    sees_outgoing: bool,
     pub lost: u64,
 }
 
@@ -62,8 +64,18 @@ impl Receiver {
             ring,
             unfilled: Vec::with_capacity(BATCH),
             received_since_arming: false,
+            sees_outgoing: false,
             lost: 0,
         })
+    }
+
+    pub fn see_outgoing(&mut self) -> io::Result<()> {
+        self.sees_outgoing = true;
+        Ok(sys::set_packet_option(
+            &self.socket,
+            libc::PACKET_IGNORE_OUTGOING,
+            0,
+        )?)
     }
 
     pub fn socket(&self) -> BorrowedFd<'_> {
@@ -82,8 +94,9 @@ impl Receiver {
                 break;
             };
             self.received_since_arming = true;
-            let Some(frame) = copy_out(&arrival, cache) else {
-                self.lost += u64::from(!arrival.is_outgoing);
+            let is_wanted = !arrival.is_outgoing || self.sees_outgoing;
+            let Some(frame) = is_wanted.then(|| copy_out(&arrival, cache)).flatten() else {
+                self.lost += u64::from(is_wanted);
                 if arrival.is_in_socket {
                     self.fill(frames)?;
                 }
@@ -151,12 +164,12 @@ impl Receiver {
     }
 }
 
-/// The arrival as it was on the wire, but for bytes that wait in the socket. `None` if it is not
-/// to be forwarded, if it was cut short, or if the pool has no room.
+/// The arrival as it was on the wire, but for bytes that wait in the socket. `None` if it was
+/// cut short, or if the pool has no room.
 #[inline]
 fn copy_out(arrival: &Arrival, cache: &mut Cache) -> Option<Frame> {
     let is_cut_short = arrival.bytes.len() < arrival.len && !arrival.is_in_socket;
-    if arrival.is_outgoing || is_cut_short {
+    if is_cut_short {
         return None;
     }
     let bytes = if arrival.is_in_socket {
