@@ -138,7 +138,7 @@ impl Arbiter {
             sink.discard(drained(packet.handle, packet.class, packet.len));
         }
         self.hand_back_drops(sink);
-        self.roster.notify();
+        self.roster.post_replies();
         self.roster.clear();
         sink.flush();
     }
@@ -164,7 +164,7 @@ impl Arbiter {
             };
             let dropped = self.hand_back_drops(sink);
             if released + dropped > 0 {
-                self.roster.notify();
+                self.roster.post_replies();
                 sink.flush();
             }
             scan.released += released;
@@ -178,15 +178,21 @@ impl Arbiter {
     #[inline]
     fn release_packets(&mut self, room: usize, sink: &mut impl Sink) -> usize {
         let Self { queues, roster, .. } = self;
-        (queues.scheduler).dequeue(self.now, room, &mut queues.dropped, |packet| {
-            let ticket = packet.handle;
-            roster.count_out(ticket);
-            if ticket.is_grant() {
-                roster.reply(ticket.client(), Ok(Ticket::redeem(packet)));
-            } else {
-                sink.depart(Ticket::redeem(packet));
-            }
-        })
+        (queues.scheduler).dequeue(
+            self.now,
+            room,
+            &mut queues.dropped,
+            #[inline(always)]
+            move |packet| {
+                let ticket = packet.handle;
+                roster.count_out(ticket);
+                if ticket.is_grant() {
+                    roster.reply(ticket.client(), Ok(Ticket::redeem(packet).into()));
+                } else {
+                    sink.depart(Ticket::redeem(packet));
+                }
+            },
+        )
     }
 
     /// Releases `room` packets, or all that are due, when one decision may yield many.
@@ -213,7 +219,7 @@ impl Arbiter {
                     });
                     roster.count_out(handle);
                     if handle.is_grant() {
-                        roster.reply(handle.client(), Ok(packet));
+                        roster.reply(handle.client(), Ok(packet.into()));
                     } else if released < room {
                         sink.depart(packet);
                     } else {

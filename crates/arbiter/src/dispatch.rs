@@ -39,7 +39,7 @@ impl Dispatchers {
         Ok((Self { first, others }, dispatchers))
     }
 
-    #[inline]
+    #[inline(always)]
     fn outbox(&mut self, class: ClassId) -> &mut Outbox {
         if self.others.is_empty() {
             return &mut self.first;
@@ -62,9 +62,9 @@ impl Sink for Dispatchers {
             .fold(BATCH, |room, one| room.min(one.room(BATCH)))
     }
 
-    #[inline]
+    #[inline(always)]
     fn depart(&mut self, packet: Departure<u32>) {
-        self.outbox(packet.class).depart(packet);
+        self.outbox(packet.class).depart(packet.into());
     }
 
     fn discard(&mut self, packet: Dropped<u32>) {
@@ -72,12 +72,11 @@ impl Sink for Dispatchers {
     }
 
     fn flush(&mut self) {
-        self.all().for_each(|outbox| outbox.notify());
+        self.all().for_each(|outbox| _ = outbox.post());
     }
 
     fn is_jammed(&mut self) -> bool {
-        self.all()
-            .any(|one| one.is_backed_up() && one.catch_up() > JAM)
+        self.all().any(|one| one.post() > JAM)
     }
 }
 

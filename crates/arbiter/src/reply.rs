@@ -3,7 +3,6 @@
 //! A packet to send is one [`Slot`]. Anything rarer, a mark, a drop or a handle too large for a
 //! slot, is said in a *note* just before it: a word whose length field is zero.
 
-use std::collections::VecDeque;
 use std::num::NonZeroU64;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
@@ -26,6 +25,18 @@ pub struct Grant {
     pub len: u32,
     /// Whether it must be marked Congestion Experienced.
     pub marked: bool,
+}
+
+impl From<Departure<u32>> for Grant {
+    #[inline(always)]
+    fn from(packet: Departure<u32>) -> Self {
+        Self {
+            handle: packet.handle,
+            class: packet.class,
+            len: packet.len,
+            marked: packet.marked,
+        }
+    }
 }
 
 /// What became of a request.
@@ -59,7 +70,8 @@ pub(crate) fn channel(capacity: usize) -> (Outbox, Inbox) {
     });
     let outbox = Outbox {
         producer,
-        overflow: VecDeque::new(),
+        pending: Vec::new(),
+        posted: 0,
         bell: bell.clone(),
     };
     let inbox = Inbox {
@@ -73,19 +85,24 @@ pub(crate) fn channel(capacity: usize) -> (Outbox, Inbox) {
 }
 
 /// The arbiter's end. It never waits and never loses a reply: what doesn't fit is kept in order.
+///
+/// Replies are posted a batch at a time. Written one by one, they would be read one by one, and the
+/// arbiter would lose the cache line to the reader between them.
 pub(crate) struct Outbox {
+    pending: Vec<NonZeroU64>,
+    /// How many at the front of `pending` are in the mailbox already.
+    posted: usize,
     producer: Producer,
-    overflow: VecDeque<NonZeroU64>,
     bell: Arc<Bell>,
 }
 
 impl Outbox {
-    #[inline]
-    pub fn depart(&mut self, packet: Departure<u32>) {
+    #[inline(always)]
+    pub fn depart(&mut self, packet: Grant) {
         if packet.marked || packet.handle > Request::MAX_HANDLE {
             return self.annotate(Ok(packet.marked), packet.handle, packet.class, packet.len);
         }
-        self.push(Slot::pack(packet.handle, packet.class, packet.len));
+        (self.pending).push(Slot::pack(packet.handle, packet.class, packet.len));
     }
 
     pub fn discard(&mut self, packet: Dropped<u32>) {
@@ -96,62 +113,47 @@ impl Outbox {
     fn annotate(&mut self, note: Result<bool, Cause>, handle: u32, class: ClassId, len: u32) {
         let index = NOTES.iter().position(|&known| known == note);
         let index = index.expect("every cause has a note") as u64;
-        self.push(nonzero(
-            (index + 1) | u64::from(handle >> Slot::HANDLE_BITS) << 8,
-        ));
         // Only a packet dropped as invalid can have a class or a length out of range.
         let (class, len) = (class.min(Slot::NO_CLASS), len.clamp(1, MAX_LEN));
-        self.push(Slot::pack(handle & Request::MAX_HANDLE, class, len));
+        self.pending.extend([
+            nonzero((index + 1) | u64::from(handle >> Slot::HANDLE_BITS) << 8),
+            Slot::pack(handle & Request::MAX_HANDLE, class, len),
+        ]);
+    }
+
+    /// Posts what fits, wakes the reader if it is blocked, and returns how many words are left.
+    pub fn post(&mut self) -> usize {
+        if self.has_pending() {
+            let count = self.producer.push_slice(&self.pending[self.posted..]);
+            if count > 0 && self.bell.parked.must_call() {
+                self.bell.alarm.raise();
+            }
+            self.posted += count;
+            if 2 * self.posted >= self.pending.len() {
+                self.pending.drain(..std::mem::take(&mut self.posted));
+            }
+        }
+        self.pending.len() - self.posted
     }
 
     #[inline]
-    fn push(&mut self, word: NonZeroU64) {
-        if !self.overflow.is_empty() || self.producer.push(word).is_err() {
-            self.keep(word);
-        }
-    }
-
-    #[cold]
-    fn keep(&mut self, word: NonZeroU64) {
-        self.overflow.push_back(word);
-    }
-
-    /// Passes on as much of the overflow as now fits, and returns how many words are left.
-    pub fn catch_up(&mut self) -> usize {
-        let kept = std::iter::from_fn(|| self.overflow.pop_front());
-        if self.producer.extend(kept) > 0 {
-            self.notify();
-        }
-        self.overflow.len()
-    }
-
-    #[inline]
-    pub fn is_backed_up(&self) -> bool {
-        !self.overflow.is_empty()
+    pub fn has_pending(&self) -> bool {
+        !self.pending.is_empty()
     }
 
     /// How many more words fit, as far as `wanted`.
     pub fn room(&mut self, wanted: usize) -> usize {
-        if self.is_backed_up() && self.catch_up() > 0 {
+        if self.post() > 0 {
             return 0;
         }
         self.producer.room(wanted)
-    }
-
-    /// Wakes the reader if it is blocked. Call it after a batch.
-    #[inline]
-    pub fn notify(&self) {
-        if self.bell.parked.must_call() {
-            self.bell.alarm.raise();
-        }
     }
 }
 
 impl Drop for Outbox {
     fn drop(&mut self) {
-        // The reader may outlive the arbiter, and the overflow's handles must still reach it.
-        let rest = std::mem::take(&mut self.overflow);
-        let _ = self.bell.rest.set(rest.into());
+        // The reader may outlive the arbiter, and every handle must still reach it.
+        let _ = self.bell.rest.set(self.pending.split_off(self.posted));
         self.bell.alarm.raise();
     }
 }

@@ -7,9 +7,9 @@
 //! | held | it feeds one class, and the scheduler has a mailbox's worth of its packets | when half have gone |
 
 use fairwire_mailbox::Parked;
-use fairwire_sched::{Departure, Dropped, Nanos, Tree};
+use fairwire_sched::{Nanos, Tree};
 
-use crate::Clients;
+use crate::{Clients, Reply};
 use crate::lobby::Door;
 use crate::seat::{Queues, Seat};
 use crate::ticket::{ClientId, HOLDER, Ticket};
@@ -33,7 +33,7 @@ struct Entry {
     polled: bool,
     /// It has sent since the last sweep.
     heard: bool,
-    /// It has replies that it has not been told of.
+    /// It has replies that have not been posted.
     answered: bool,
     /// While it is held, how many of its packets the scheduler has when the hold ends.
     held_until: Option<u64>,
@@ -259,14 +259,18 @@ impl Roster {
     }
 
     /// Counts a packet out of the scheduler.
-    #[inline]
+    #[inline(always)]
     pub fn count_out(&mut self, ticket: Ticket) {
         let countdown = &mut self.countdowns[ticket.client()];
         *countdown = countdown.wrapping_sub(1);
         if *countdown == 0 {
-            std::hint::cold_path();
-            self.recalled.push(ticket.client());
+            self.recall(ticket.client());
         }
+    }
+
+    #[cold]
+    fn recall(&mut self, id: ClientId) {
+        self.recalled.push(id);
     }
 
     /// Tells a client, at its next send, that it has lost a packet.
@@ -279,7 +283,7 @@ impl Roster {
 
     /// Hands a packet back to a client that takes grants, unless the client has left.
     #[inline]
-    pub fn reply(&mut self, id: ClientId, reply: Result<Departure<u32>, Dropped<u32>>) {
+    pub fn reply(&mut self, id: ClientId, reply: Reply) {
         let entry = seated(&mut self.entries, id);
         let Some(replies) = &mut entry.seat.replies else {
             return;
@@ -295,11 +299,10 @@ impl Roster {
 
     /// Ends a batch of replies.
     #[inline]
-    pub fn notify(&mut self) {
+    pub fn post_replies(&mut self) {
         while let Some(id) = self.answered.pop() {
             let entry = seated(&mut self.entries, id);
             entry.answered = false;
-            entry.seat.replies.iter().for_each(|one| one.notify());
             // Parking it anew makes sure that it rings when it has made room.
             if entry.seat.is_backed_up() && entry.held_until.is_none() {
                 entry.seat.set_parked(false);

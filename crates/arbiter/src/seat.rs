@@ -162,14 +162,16 @@ impl Seat {
         drops.store(drops.load(Relaxed) + 1, Relaxed);
     }
 
-    /// Passes on replies that were waiting for room, and says whether some still are.
+    /// Posts the client's replies, and says whether some found no room.
     #[inline]
     pub fn is_backed_up(&mut self) -> bool {
-        let Some(replies) = self.replies.as_mut().filter(|one| one.is_backed_up()) else {
+        let Some(replies) = self.replies.as_mut().filter(|one| one.has_pending()) else {
             return false;
         };
-        let backed_up = replies.catch_up() > 0;
-        self.status.backed_up.store(backed_up, Relaxed);
+        let backed_up = replies.post() > 0;
+        if self.status.backed_up.load(Relaxed) != backed_up {
+            self.status.backed_up.store(backed_up, Relaxed);
+        }
         backed_up
     }
 

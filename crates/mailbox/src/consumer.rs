@@ -80,7 +80,7 @@ impl Consumer {
             }
             taken += end - start;
             if end - start > RUN - LINE {
-                self.fetch(end, (max - taken).min(RUN));
+                self.slots.prefetch_span(end, (max - taken).min(RUN));
             }
             read(Words(self.slots.all()[start..end].iter()));
             self.head = self.head.wrapping_add(end - start);
@@ -97,14 +97,7 @@ impl Consumer {
     /// Starts to fetch the next `words` slots, so that a later read does not wait for them.
     #[inline]
     pub fn prefetch(&self, words: usize) {
-        self.fetch(self.head, words.min(RUN));
-    }
-
-    #[inline]
-    fn fetch(&self, from: usize, words: usize) {
-        for line in 0..(from % LINE + words).div_ceil(LINE) {
-            self.slots.prefetch(from.wrapping_add(line * LINE));
-        }
+        self.slots.prefetch_span(self.head, words.min(RUN));
     }
 
     /// The index of the first empty slot from `start`, or `limit`. The producer fills slots in

@@ -81,6 +81,14 @@ impl Producer {
         self.tail.wrapping_sub(start)
     }
 
+    /// Appends as many of `words` as fit, and returns how many. It first asks for all their cache
+    /// lines at once, so it waits for one trip between the cores at most.
+    pub fn push_slice(&mut self, words: &[NonZeroU64]) -> usize {
+        let count = self.room(words.len()).min(words.len());
+        self.slots.prefetch_span(self.tail, count);
+        self.extend(words[..count].iter().copied())
+    }
+
     /// Whether the next push will succeed. Room comes in whole cache lines.
     #[inline]
     pub fn has_room(&mut self) -> bool {

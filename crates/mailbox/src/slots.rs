@@ -59,6 +59,14 @@ impl Slots {
         unsafe { &self.0.get_unchecked(self.index(position) / LINE).0 }
     }
 
+    /// Starts to fetch the lines that hold `words` slots from `position` on.
+    #[inline]
+    pub fn prefetch_span(&self, position: usize, words: usize) {
+        for line in 0..(position % LINE + words).div_ceil(LINE) {
+            self.prefetch(position.wrapping_add(line * LINE));
+        }
+    }
+
     /// Starts to fetch the line of `position` for writing. Both sides write every line that they
     /// read, so asking for ownership at once saves a second trip between the cores.
     #[inline]

@@ -12,6 +12,7 @@ use crate::word;
 enum Step {
     Push,
     Extend(usize),
+    Slice(usize),
     Room(usize),
     Pop,
     Take(usize),
@@ -22,6 +23,7 @@ fn step() -> impl Strategy<Value = Step> {
     prop_oneof![
         Just(Step::Push),
         count().prop_map(Step::Extend),
+        count().prop_map(Step::Slice),
         count().prop_map(Step::Room),
         Just(Step::Pop),
         count().prop_map(Step::Take),
@@ -57,6 +59,12 @@ proptest! {
                         word(written)
                     });
                     prop_assert_eq!(producer.extend(words), count.min(room));
+                }
+                Step::Slice(count) => {
+                    let words = Vec::from_iter((written + 1..).take(count).map(word));
+                    prop_assert_eq!(producer.push_slice(&words), count.min(room));
+                    queue.extend((written + 1..).take(count.min(room)));
+                    written += count.min(room) as u64;
                 }
                 Step::Room(wanted) => {
                     prop_assert!((wanted.min(room)..=room).contains(&producer.room(wanted)));
