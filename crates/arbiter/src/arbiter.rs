@@ -8,7 +8,7 @@ use fairwire_sched::{Scheduler, Tree};
 use crate::bundle::{Bundles, MAX_MEMBERS};
 use crate::roster::{Polling, Roster};
 use crate::seat::Queues;
-use crate::ticket::{HOLDER, Ticket};
+use crate::token::{Token, Tokens, departure, renamed};
 use crate::{Clients, Sink};
 
 /// The most departures between two flushes of the sink.
@@ -41,6 +41,7 @@ impl Arbiter {
             queues: Queues {
                 scheduler: Scheduler::new(tree)?,
                 dropped: Vec::new(),
+                tokens: Tokens::new(),
                 bundles: Bundles::default(),
                 staged: Vec::new(),
             },
@@ -74,10 +75,14 @@ impl Arbiter {
         sink: &mut impl Sink,
     ) -> Scan {
         let collected = self.collect(Polling::Continue, now, sink);
-        let ticket = Ticket::blank(HOLDER, false);
-        let packets = packets.into_iter().map(move |packet| ticket.issue(packet));
-        let queues = &mut self.queues;
-        (queues.scheduler).enqueue(self.now, packets, &mut queues.dropped);
+        let Queues {
+            scheduler,
+            dropped,
+            tokens,
+            ..
+        } = &mut self.queues;
+        let issue = move |packet: Packet<u32>| renamed(packet, tokens.of_holder(packet.handle));
+        scheduler.enqueue(self.now, packets.into_iter().map(issue), dropped);
         Scan {
             collected,
             ..self.release(sink)
@@ -129,11 +134,14 @@ impl Arbiter {
         let Queues {
             scheduler,
             dropped,
+            tokens,
             staged,
             ..
         } = &mut self.queues;
         std::mem::replace(scheduler, empty).drain(|packet| dropped.push(packet));
-        dropped.extend((staged.drain(..)).map(|one| drained(one.handle, one.class, one.len)));
+        dropped.extend(
+            (staged.drain(..)).map(|one| drained(tokens.store(one.handle), one.class, one.len)),
+        );
         for packet in self.spilled.drain(..) {
             sink.discard(drained(packet.handle, packet.class, packet.len));
         }
@@ -178,19 +186,23 @@ impl Arbiter {
     #[inline]
     fn release_packets(&mut self, room: usize, sink: &mut impl Sink) -> usize {
         let Self { queues, roster, .. } = self;
-        (queues.scheduler).dequeue(
+        let tokens = &mut queues.tokens;
+        queues.scheduler.dequeue(
             self.now,
             room,
             &mut queues.dropped,
             #[inline(always)]
             move |packet| {
-                let ticket = packet.handle;
-                roster.count_out(ticket);
-                if ticket.is_grant() {
-                    roster.reply(ticket.client(), Ok(Ticket::redeem(packet).into()));
-                } else {
-                    sink.depart(Ticket::redeem(packet));
+                let mut handle = packet.handle.handle();
+                if !packet.handle.is_plain() {
+                    let ticket = tokens.redeem(packet.handle, packet.class);
+                    roster.count_out(ticket);
+                    handle = ticket.handle();
+                    if ticket.is_grant() {
+                        return roster.reply(ticket.client(), Ok(departure(packet, handle).into()));
+                    }
                 }
+                sink.depart(departure(packet, handle));
             },
         )
     }
@@ -207,16 +219,15 @@ impl Arbiter {
         (spilled.drain(..released)).for_each(|packet| sink.depart(packet));
         while released < room {
             let decisions = (room - released).div_ceil(MAX_MEMBERS);
-            let open = |bundle: Departure<Ticket>| {
+            let open = |bundle: Departure<Token>| {
                 let mut marked = bundle.marked;
-                (queues.bundles).open(bundle.handle, bundle.len, |handle, len| {
-                    let marked = std::mem::take(&mut marked);
-                    let packet = Ticket::redeem(Departure {
-                        handle,
+                let ticket = queues.tokens.redeem(bundle.handle, bundle.class);
+                queues.bundles.open(ticket, bundle.len, |handle, len| {
+                    let packet = Departure {
                         len,
-                        marked,
-                        ..bundle
-                    });
+                        marked: std::mem::take(&mut marked),
+                        ..departure(bundle, handle.handle())
+                    };
                     roster.count_out(handle);
                     if handle.is_grant() {
                         roster.reply(handle.client(), Ok(packet.into()));
@@ -240,12 +251,14 @@ impl Arbiter {
         let Self { queues, roster, .. } = self;
         let mut count = 0;
         for dropped in queues.dropped.drain(..) {
-            (queues.bundles).open(dropped.handle, dropped.len, |handle, len| {
-                let packet = Ticket::refund(Dropped {
-                    handle,
+            let ticket = queues.tokens.redeem(dropped.handle, dropped.class);
+            queues.bundles.open(ticket, dropped.len, |handle, len| {
+                let packet = Dropped {
+                    handle: handle.handle(),
+                    class: dropped.class,
                     len,
-                    ..dropped
-                });
+                    cause: dropped.cause,
+                };
                 roster.count_out(handle);
                 roster.report_drop(handle);
                 if handle.is_grant() {

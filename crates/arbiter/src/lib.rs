@@ -43,6 +43,7 @@ mod running;
 mod seat;
 mod sink;
 mod ticket;
+mod token;
 mod watch;
 
 pub use fairwire_metronome::{Settings, Wait};

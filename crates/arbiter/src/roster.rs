@@ -9,15 +9,18 @@
 use fairwire_mailbox::Parked;
 use fairwire_sched::{Nanos, Tree};
 
-use crate::{Clients, Reply};
 use crate::lobby::Door;
 use crate::seat::{Queues, Seat};
 use crate::ticket::{ClientId, HOLDER, Ticket};
+use crate::{Clients, Reply};
 
 /// How often quiet clients are parked, in nanoseconds. A sweep that parks any costs a system call.
 const SWEEP: u64 = 1_000_000;
 /// How many clients ahead of the one being read a mailbox is prefetched.
 const FETCH_AHEAD: usize = 4;
+
+/// A countdown that can neither run out nor overflow, for packets that are not all counted.
+const UNCOUNTED: u64 = 1 << 63;
 
 /// What a scan does about polling.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
@@ -61,7 +64,7 @@ impl Roster {
         Self {
             door: Door::new(tree),
             entries: vec![None],
-            countdowns: vec![u64::MAX],
+            countdowns: vec![UNCOUNTED],
             polled: Vec::new(),
             recalled: Vec::new(),
             answered: Vec::new(),
@@ -139,9 +142,10 @@ impl Roster {
             let id = seat.id();
             if id >= self.entries.len() {
                 self.entries.resize_with(id + 1, || None);
-                self.countdowns.resize(id + 1, 1);
+                self.countdowns.resize(id + 1, UNCOUNTED);
             }
-            seat.open(&mut queues.scheduler);
+            seat.open(queues);
+            self.countdowns[id] = if seat.is_counted() { 1 } else { UNCOUNTED };
             self.entries[id] = Some(Entry {
                 seat,
                 polled: false,
@@ -218,7 +222,7 @@ impl Roster {
         if seat.is_one_class() && count == room {
             self.margin = self.margin.min(capacity / 2);
             self.hold(id, capacity as u64 / 2);
-        } else if seat.leaving && self.countdowns[id] > 1 {
+        } else if seat.leaving && seat.is_counted() && self.countdowns[id] > 1 {
             self.hold(id, 0);
         } else if seat.leaving {
             self.retire(id, queues);
@@ -252,7 +256,7 @@ impl Roster {
 
     fn retire(&mut self, id: ClientId, queues: &mut Queues) {
         if let Some(entry) = self.entries[id].take() {
-            entry.seat.close(&mut queues.scheduler);
+            entry.seat.close(queues);
             // The lobby is the receiver, and the door keeps it alive.
             let _ = self.door.departures.send(id);
         }
@@ -284,7 +288,9 @@ impl Roster {
     /// Hands a packet back to a client that takes grants, unless the client has left.
     #[inline]
     pub fn reply(&mut self, id: ClientId, reply: Reply) {
-        let entry = seated(&mut self.entries, id);
+        let Some(entry) = &mut self.entries[id] else {
+            return;
+        };
         let Some(replies) = &mut entry.seat.replies else {
             return;
         };

@@ -13,6 +13,7 @@ use crate::options::Feeds;
 use crate::reply::Outbox;
 use crate::request::{FlowSlot, Slot};
 use crate::ticket::{ClientId, Ticket};
+use crate::token::{Token, Tokens, renamed};
 
 /// The cache line that a client reads at each send. It is written only when something changes.
 #[repr(align(64))]
@@ -37,8 +38,9 @@ impl Status {
 
 /// The scheduler, and what goes with it when requests are collected.
 pub(crate) struct Queues {
-    pub scheduler: Scheduler<Ticket>,
-    pub dropped: Vec<Dropped<Ticket>>,
+    pub scheduler: Scheduler<Token>,
+    pub dropped: Vec<Dropped<Token>>,
+    pub tokens: Tokens,
     pub bundles: Bundles,
     /// Requests on their way from a mailbox, if they can't go straight to the scheduler.
     pub staged: Vec<Packet<Ticket>>,
@@ -47,22 +49,24 @@ pub(crate) struct Queues {
 /// Turns a client's slots into packets with no branch: a class is `(named & mask) | fixed`.
 #[derive(Clone, Copy)]
 struct Decoder {
-    ticket: Ticket,
     mask: u32,
     fixed: u32,
 }
 
 impl Decoder {
-    #[inline]
-    fn packet(self, slot: Slot) -> Packet<Ticket> {
+    #[inline(always)]
+    fn packet<H>(self, slot: Slot, handle: H) -> Packet<H> {
         let class = ClassId(slot.class().0 & self.mask | self.fixed);
-        Packet::new(self.ticket.for_packet(slot.handle()), class, slot.len())
+        Packet::new(handle, class, slot.len())
     }
 }
 
 pub(crate) struct Seat {
     mailbox: Consumer,
     decoder: Decoder,
+    ticket: Ticket,
+    /// The client's blank token, unless each of its tickets must be stored.
+    token: Option<Token>,
     with_flows: bool,
     /// The first word of a pair whose second was not there yet.
     half: Option<Slot>,
@@ -88,14 +92,11 @@ impl Seat {
             Feeds::Class(class) => (0, class),
             Feeds::ManyClasses => (u32::MAX, ClassId(0)),
         };
-        let ticket = Ticket::blank(id, options.grants);
         Self {
             mailbox,
-            decoder: Decoder {
-                ticket,
-                mask,
-                fixed,
-            },
+            decoder: Decoder { mask, fixed },
+            ticket: Ticket::blank(id, options.grants),
+            token: None,
             with_flows,
             half: None,
             expected: 0,
@@ -108,22 +109,39 @@ impl Seat {
     }
 
     pub fn id(&self) -> ClientId {
-        self.decoder.ticket.client()
+        self.ticket.client()
     }
 
     /// Adds the client's own class, if it has one. If the tree is full, the client is left with no
     /// class, and its packets are dropped as invalid.
-    pub fn open(&mut self, scheduler: &mut Scheduler<Ticket>) {
+    pub fn open(&mut self, queues: &mut Queues) {
+        let Queues {
+            scheduler, tokens, ..
+        } = queues;
         if let Feeds::OwnClass(weight) = self.options.feeds {
             self.decoder.fixed = scheduler.add_class(weight).unwrap_or(Slot::NO_CLASS).0;
         }
+        self.token = match self.options.feeds {
+            _ if self.options.aggregate > 0 => None,
+            Feeds::ManyClasses => tokens.route(self.ticket, scheduler.is_empty()),
+            _ => tokens.own(self.ticket, ClassId(self.decoder.fixed)),
+        };
     }
 
     /// Removes the client's own class. It stays only if a client of many classes has used it.
-    pub fn close(self, scheduler: &mut Scheduler<Ticket>) {
-        if let Feeds::OwnClass(_) = self.options.feeds {
-            let _ = scheduler.remove_class(ClassId(self.decoder.fixed));
+    pub fn close(self, queues: &mut Queues) {
+        let class = ClassId(self.decoder.fixed);
+        if let Some(token) = self.token {
+            queues.tokens.revoke(token, class);
         }
+        if let Feeds::OwnClass(_) = self.options.feeds {
+            let _ = queues.scheduler.remove_class(class);
+        }
+    }
+
+    /// Whether every packet of the client is counted out of the scheduler.
+    pub fn is_counted(&self) -> bool {
+        !self.token.is_some_and(Token::is_routed)
     }
 
     /// How many requests the mailbox holds.
@@ -184,37 +202,41 @@ impl Seat {
     /// Moves up to `max` requests from the mailbox to the scheduler, and returns how many.
     #[inline]
     pub fn collect(&mut self, now: Nanos, max: usize, queues: &mut Queues) -> usize {
-        let Queues {
-            scheduler,
-            dropped,
-            bundles,
-            staged,
-        } = queues;
-        if self.with_flows || self.options.aggregate > 0 {
-            let count = self.stage(max, staged);
-            if count > 0 {
-                if self.options.aggregate > 0 {
-                    bundles.merge(staged, self.options.aggregate);
-                }
-                scheduler.enqueue(now, staged.drain(..), dropped);
-            }
-            return count;
-        }
+        let (Some(token), false) = (self.token, self.with_flows) else {
+            return self.collect_in_stages(now, max, queues);
+        };
         let decoder = self.decoder;
         self.expected = self.mailbox.take(max, |words| {
-            let packets = words.map(move |word| decoder.packet(Slot(word)));
-            scheduler.enqueue(now, packets, dropped);
+            let packet = move |slot: Slot| decoder.packet(slot, token.for_packet(slot.handle()));
+            (queues.scheduler).enqueue(now, words.map(Slot).map(packet), &mut queues.dropped);
         });
         self.expected
     }
 
+    fn collect_in_stages(&mut self, now: Nanos, max: usize, queues: &mut Queues) -> usize {
+        let count = self.stage(max, &mut queues.staged);
+        if count == 0 {
+            return 0;
+        }
+        if self.options.aggregate > 0 {
+            (queues.bundles).merge(&mut queues.staged, self.options.aggregate);
+        }
+        let packets = queues.staged.drain(..).map(|packet| match self.token {
+            Some(token) => renamed(packet, token.for_packet(packet.handle.handle())),
+            None => renamed(packet, queues.tokens.store(packet.handle)),
+        });
+        queues.scheduler.enqueue(now, packets, &mut queues.dropped);
+        count
+    }
+
     /// Moves up to `max` requests from the mailbox to `staged`, and returns how many.
     pub fn stage(&mut self, max: usize, staged: &mut Vec<Packet<Ticket>>) -> usize {
-        let (before, decoder) = (staged.len(), self.decoder);
+        let (before, decoder, ticket) = (staged.len(), self.decoder, self.ticket);
+        let packet = |slot: Slot| decoder.packet(slot, ticket.for_packet(slot.handle()));
         let words = max << usize::from(self.with_flows);
         self.expected = self.mailbox.take(words, |words| {
             if !self.with_flows {
-                return staged.extend(words.map(|word| decoder.packet(Slot(word))));
+                return staged.extend(words.map(Slot).map(packet));
             }
             for word in words {
                 match self.half.take() {
@@ -222,7 +244,7 @@ impl Seat {
                     Some(slot) => staged.push(Packet {
                         flow: FlowSlot(word).flow(),
                         ecn: FlowSlot(word).ecn(),
-                        ..decoder.packet(slot)
+                        ..packet(slot)
                     }),
                 }
             }

@@ -1,8 +1,6 @@
-//! The handle that the scheduler holds for the arbiter.
+//! Whose a packet is, and where it goes when it leaves the scheduler.
 
 use std::num::NonZeroU64;
-
-use fairwire_sched::{Departure, Dropped, Packet};
 
 /// A client's number. Numbers are used again once a client's last packet has gone.
 pub(crate) type ClientId = usize;
@@ -59,37 +57,5 @@ impl Ticket {
     #[inline]
     pub fn is_bundle(self) -> bool {
         self.0.get() & Self::BUNDLE != 0
-    }
-
-    /// The caller's packet, under this blank ticket.
-    #[inline]
-    pub fn issue(self, packet: Packet<u32>) -> Packet<Self> {
-        Packet {
-            flow: packet.flow,
-            ecn: packet.ecn,
-            ..Packet::new(self.for_packet(packet.handle), packet.class, packet.len)
-        }
-    }
-
-    /// A departure, under the caller's handle again.
-    #[inline]
-    pub fn redeem(departure: Departure<Self>) -> Departure<u32> {
-        Departure {
-            handle: departure.handle.handle(),
-            class: departure.class,
-            len: departure.len,
-            at: departure.at,
-            marked: departure.marked,
-        }
-    }
-
-    /// A drop, under the caller's handle again.
-    pub fn refund(dropped: Dropped<Self>) -> Dropped<u32> {
-        Dropped {
-            handle: dropped.handle.handle(),
-            class: dropped.class,
-            len: dropped.len,
-            cause: dropped.cause,
-        }
     }
 }

@@ -16,7 +16,7 @@ pub struct Full;
 
 /// The writing end of a mailbox.
 ///
-/// `tail <= checkpoint <= free` and `fetched <= free`; all but the tail are at the start of a line.
+/// `tail <= checkpoint <= free` and `tail <= fetched`. `free` is at the start of a line.
 pub struct Producer {
     slots: Slots,
     /// The next position to write.
@@ -86,7 +86,18 @@ impl Producer {
     pub fn push_slice(&mut self, words: &[NonZeroU64]) -> usize {
         let count = self.room(words.len()).min(words.len());
         self.slots.prefetch_span(self.tail, count);
-        self.extend(words[..count].iter().copied())
+        let (wrapped, onward) = self.slots.all().split_at(self.slots.index(self.tail));
+        let (first, rest) = words[..count].split_at(count.min(onward.len()));
+        for (slots, words) in [(onward, first), (wrapped, rest)] {
+            for (slot, word) in slots.iter().zip(words) {
+                slot.store(word.get(), Release);
+            }
+        }
+        self.tail = self.tail.wrapping_add(count);
+        let next = count.min(self.known_room());
+        self.slots.prefetch_span(self.tail, next);
+        (self.checkpoint, self.fetched) = (self.tail, self.tail);
+        count
     }
 
     /// Whether the next push will succeed. Room comes in whole cache lines.

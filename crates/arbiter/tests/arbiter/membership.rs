@@ -1,7 +1,7 @@
 //! Clients that join, fall silent and leave.
 
-use fairwire_arbiter::sched::{Cause, Nanos};
-use fairwire_arbiter::{Arbiter, Error, SendError};
+use fairwire_arbiter::sched::{Cause, ClassId, Nanos};
+use fairwire_arbiter::{Arbiter, Error, Options, Request, SendError};
 
 use crate::*;
 
@@ -53,6 +53,29 @@ fn a_client_s_packets_outlive_it_and_its_class_is_used_again() {
         assert!(record.iter().flatten().all(|one| one.class.0 == 0));
         assert_eq!(arbiter.active_clients(), 0);
     }
+}
+
+#[test]
+fn a_drop_is_never_blamed_on_a_client_that_joined_after_its_sender_left() {
+    let mut tree = link(&[1, 1]);
+    tree.limits.packets = 300;
+    let mut arbiter = Arbiter::new(&tree).unwrap();
+    let [old, new] = [0, 1].map(|n| Request::for_class(n, ClassId(n), LEN).unwrap());
+    let (mut port, options) = (Port::default(), Options::many_classes());
+    for _ in 0..100 {
+        join(&arbiter, options).send_batch([old; 3]).unwrap();
+        arbiter.scan(Nanos(0), &mut port);
+    }
+    let mut newcomers = Vec::from_iter((0..100).map(|_| join(&arbiter, options)));
+    for client in &mut newcomers {
+        client.send(new).unwrap();
+    }
+    assert_eq!(arbiter.scan(Nanos(0), &mut port).dropped, 100);
+    assert!(
+        newcomers
+            .iter_mut()
+            .all(|one| one.send(new).unwrap().dropped == 0)
+    );
 }
 
 #[test]
