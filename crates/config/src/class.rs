@@ -156,7 +156,7 @@ impl Classes {
                 .unwrap_or_default(),
             max: optional(max, maximum)?.unwrap_or_default(),
             inherited,
-            has_rules: rules.is_some_and(|rules| rules.items().len() > 0),
+            has_rules: rules.is_some_and(|rules| rules.count() > 0),
         };
         optional(min, |min| {
             class.check_rates().map_err(|message| min.problem(message))

@@ -1,8 +1,7 @@
 //! Reads the whole file into declarations.
 
-use toml::de::DeTable;
-
-use crate::batches::{Batch, Batches};
+use crate::batches;
+use crate::document::Document;
 use crate::class::Classes;
 use crate::link::LinkDraft;
 use crate::rule::Rules;
@@ -33,28 +32,24 @@ pub(crate) struct Draft {
 impl Draft {
     pub fn read(text: &str) -> Result<Self, Problem> {
         let mut draft = Self::default();
-        Batches::new(text).try_for_each(|batch| draft.read_batch(&batch))?;
+        let mut document = Document::new(text);
+        batches::for_each(text, |tokens| {
+            document.parse(tokens)?;
+            draft.read_batch(&document)
+        })?;
         Ok(draft)
     }
 
-    fn read_batch(&mut self, batch: &Batch<'_>) -> Result<(), Problem> {
-        let document = DeTable::parse(&batch.text).map_err(|error| Problem {
-            at: error.span().map(|span| batch.base + span.start as u32),
-            message: format!("not valid TOML: {}", error.message()),
-        })?;
-        let mut tables = Vec::new();
-        for (at, value) in Value::entries(document.get_ref(), batch.base) {
-            let is_link = KEYS.known[KEYS.find(value.key(), at)?] == "link";
-            tables.extend(value.items().map(|table| (table, is_link)));
-        }
-        // Keys come sorted by name, but order decides ties, and which mistake is shown.
-        tables.sort_by_key(|(table, _)| table.at());
-        for (table, is_link) in tables {
-            if is_link {
-                self.link.read(table)?;
-            } else if let Some(rules) = self.classes.read(table)? {
-                let class = self.classes.list.len() as u32 - 1;
-                self.rules.read(class, rules, &mut self.warnings)?;
+    fn read_batch(&mut self, document: &Document<'_>) -> Result<(), Problem> {
+        for node in document.top() {
+            let (key, value) = Value::entry(document, node, &KEYS)?;
+            for table in value.items() {
+                if KEYS.known[key] == "link" {
+                    self.link.read(table)?;
+                } else if let Some(rules) = self.classes.read(table)? {
+                    let class = self.classes.list.len() as u32 - 1;
+                    self.rules.read(class, rules, &mut self.warnings)?;
+                }
             }
         }
         Ok(())

@@ -1,6 +1,6 @@
 //! A configuration file in, a [`Policy`] for each direction out.
 //!
-//! 1. `batches` cuts the text between classes, so that only a little of it is a TOML tree at once.
+//! 1. `batches` cuts the text between classes, so that only a little of it is a `document` at once.
 //! 2. `draft` reads each batch into compact declarations, through `link`, `class` and `rule`.
 //! 3. `layout` orders the classes, and adds those that exist unasked.
 //! 4. `policy` makes a scheduler's tree and a classifier of them, and `warnings` looks them over.
@@ -15,6 +15,7 @@
 
 mod batches;
 mod class;
+mod document;
 mod draft;
 pub mod fields;
 mod layout;

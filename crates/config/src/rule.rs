@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use fairwire_packet::{Branch, MAX_RULES, Prefix, Rule, Ruleset};
+use fairwire_packet::{Branch, MAX_RULES, Prefix, Rule, RuleList, Ruleset};
 use fairwire_sched::ClassId;
 
 use crate::fields;
@@ -58,7 +58,9 @@ pub struct RuleSite {
 /// The rules in the file's order. Until they are placed, classes go by that order too.
 #[derive(Default)]
 pub(crate) struct Rules {
-    list: Vec<(u32, Rule)>,
+    list: RuleList,
+    /// What the table at hand expands to.
+    combinations: Vec<Rule>,
     pub sites: Vec<RuleSite>,
 }
 
@@ -70,13 +72,16 @@ impl Rules {
         warnings: &mut Warnings,
     ) -> Result<(), Problem> {
         for (number, table) in (1..).zip(rules.items()) {
-            self.expand(class, table, warnings)?;
+            self.expand(table, warnings)?;
             let site = RuleSite {
                 class: ClassId(class),
                 number,
                 span: table.span(),
             };
-            self.sites.resize(self.list.len(), site);
+            self.sites.resize(self.sites.len() + self.combinations.len(), site);
+            for rule in self.combinations.drain(..) {
+                self.list.push(class, &rule);
+            }
         }
         Ok(())
     }
@@ -84,9 +89,9 @@ impl Rules {
     /// Gives the rules their classes' ids, and hands them over.
     pub fn place(&mut self, layout: &Layout) -> Ruleset {
         let mut rules = std::mem::take(&mut self.list);
-        for ((class, _), site) in rules.iter_mut().zip(&mut self.sites) {
-            site.class = layout.ids[*class as usize];
-            *class = site.class.0;
+        rules.renumber(|class| layout.ids[class as usize].0);
+        for site in &mut self.sites {
+            site.class = layout.ids[site.class.index()];
         }
         let branch = |node: &crate::layout::Node| Branch {
             parent: node.parent.map(|parent| parent.0),
@@ -99,29 +104,23 @@ impl Rules {
         }
     }
 
-    /// Adds one rule for each combination of the values that the table lists.
-    fn expand(
-        &mut self,
-        class: u32,
-        table: Value<'_>,
-        warnings: &mut Warnings,
-    ) -> Result<(), Problem> {
+    /// Makes one rule for each combination of the values that the table lists.
+    fn expand(&mut self, table: Value<'_>, warnings: &mut Warnings) -> Result<(), Problem> {
         let fields = table.fields(&KEYS)?;
         let lists = fields.iter().flatten();
         let count = lists.fold(1_usize, |count, list| {
-            count.saturating_mul(list.items().len())
+            count.saturating_mul(list.count())
         });
-        if count > MAX_RULES - self.list.len() {
+        if count > MAX_RULES - self.sites.len() {
             return Err(table.problem(format!(
                 "there are more than {MAX_RULES} rules, counting every combination of listed values"
             )));
         }
-        let start = self.list.len();
-        self.list.resize(start + count, (class, Rule::default()));
+        self.combinations.resize(count, Rule::default());
         let mut run = count;
         for (key, list) in KEYS.known.into_iter().zip(fields) {
             let Some(list) = list else { continue };
-            let choices = list.items().len();
+            let choices = list.count();
             if choices == 0 {
                 return Err(list.problem(format!(
                     "an empty list matches nothing: give `{key}` a value"
@@ -129,11 +128,11 @@ impl Rules {
             }
             run /= choices;
             for (choice, item) in list.items().enumerate() {
-                let runs = self.list[start..]
+                let runs = self.combinations
                     .chunks_mut(run.max(1))
                     .skip(choice)
                     .step_by(choices);
-                set(key, item, runs.flatten().map(|(_, rule)| rule), warnings)?;
+                set(key, item, runs.flatten(), warnings)?;
             }
         }
         Ok(())

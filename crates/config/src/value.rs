@@ -4,9 +4,9 @@ use std::borrow::Cow;
 use std::fmt::Display;
 use std::ops::{Range, RangeInclusive};
 
-use toml::Spanned;
-use toml::de::{DeTable, DeValue};
+use toml_parser::decoder::{IntegerRadix, ScalarKind};
 
+use crate::document::{Document, Kind, Node};
 use crate::source::Problem;
 use crate::spelling;
 
@@ -23,7 +23,7 @@ pub(crate) struct Keys<const N: usize> {
 
 impl<const N: usize> Keys<N> {
     /// The index in `known` of a key that stands at `at`.
-    pub fn find(&self, key: &str, at: u32) -> Result<usize, Problem> {
+    fn find(&self, key: &str, at: u32) -> Result<usize, Problem> {
         let index = self
             .known
             .iter()
@@ -53,39 +53,27 @@ const DIRECTIONS: Keys<2> = Keys {
 
 #[derive(Clone, Copy)]
 pub(crate) struct Value<'a> {
+    document: &'a Document<'a>,
+    node: &'a Node<'a>,
+    /// Its own, or that of the list that it is in.
     key: &'a str,
-    node: &'a Spanned<DeValue<'a>>,
-    base: u32,
 }
 
 impl<'a> Value<'a> {
-    /// Each entry of a table, in a batch at `base`, with the offset of its key.
-    pub fn entries(table: &'a DeTable<'a>, base: u32) -> impl Iterator<Item = (u32, Self)> {
-        table.iter().map(move |(key, node)| {
-            let at = base + key.span().start as u32;
-            let key = key.get_ref();
-            (at, Self { key, node, base })
-        })
-    }
-
-    pub fn key(self) -> &'a str {
-        self.key
+    /// The value of a table's entry, with its key's index in `keys.known`.
+    pub fn entry<const N: usize>(document: &'a Document<'a>, node: &'a Node<'a>, keys: &Keys<N>) -> Result<(usize, Self), Problem> {
+        let key = &node.key;
+        Ok((keys.find(key, node.key_at)?, Self { document, node, key }))
     }
 
     pub fn at(self) -> u32 {
-        self.base + self.node.span().start as u32
+        self.node.span.start
     }
 
     /// From the value's start to the end of the last thing in it.
     pub fn span(self) -> Range<u32> {
-        let values = self
-            .node
-            .get_ref()
-            .as_table()
-            .into_iter()
-            .flat_map(|table| table.values());
-        let end = values.fold(self.node.span().end, |end, value| end.max(value.span().end));
-        self.at()..self.base + end as u32
+        let ends = self.document.children(self.node).map(|child| child.span.end);
+        self.at()..ends.fold(self.node.span.end, u32::max)
     }
 
     pub fn problem(self, message: impl Into<String>) -> Problem {
@@ -93,42 +81,48 @@ impl<'a> Value<'a> {
     }
 
     pub fn is_table(self) -> bool {
-        self.node.get_ref().is_table()
+        matches!(self.node.kind, Kind::InlineTable | Kind::Table | Kind::Implied)
     }
 
     /// The values of a table, in the order of `keys.known`.
     pub fn fields<const N: usize>(self, keys: &Keys<N>) -> Result<[Option<Self>; N], Problem> {
-        let DeValue::Table(table) = self.node.get_ref() else {
+        if !self.is_table() {
             return Err(self.mistyped(&format!("a table, with keys such as `{}`", keys.known[0])));
-        };
-        let mut fields = [None::<Self>; N];
-        for (at, value) in Self::entries(table, self.base) {
-            if let Some(other) = fields[keys.find(value.key, at)?].replace(value) {
-                return Err(std::cmp::max_by_key(value, other, |value| value.at()).repeated());
-            }
+        }
+        let mut fields = [None; N];
+        for node in self.document.children(self.node) {
+            let (index, value) = Self::entry(self.document, node, keys)?;
+            fields[index] = Some(value);
         }
         Ok(fields)
     }
 
     pub fn repeated(self) -> Problem {
-        self.problem(format!("`{}` is set twice", self.key))
+        Problem::new(self.node.key_at, format!("`{}` is set twice", self.key))
     }
 
     /// The elements of a list. Anything else is a list of one.
-    pub fn items(self) -> impl ExactSizeIterator<Item = Self> {
-        let nodes = match self.node.get_ref() {
-            DeValue::Array(nodes) => &nodes[..],
-            _ => std::slice::from_ref(self.node),
-        };
-        nodes.iter().map(move |node| Self { node, ..self })
+    pub fn items(self) -> impl Iterator<Item = Self> {
+        let elements = self.document.children(self.node).take_while(move |_| self.is_list());
+        let nodes = elements.chain((!self.is_list()).then_some(self.node));
+        nodes.map(move |node| Self { node, ..self })
+    }
+
+    /// How many items there are.
+    pub fn count(self) -> usize {
+        if self.is_list() { self.node.len } else { 1 }
+    }
+
+    fn is_list(self) -> bool {
+        matches!(self.node.kind, Kind::List | Kind::Tables)
     }
 
     /// A string without the space around it, or a whole number in decimal.
     pub fn text(self) -> Result<Cow<'a, str>, Problem> {
-        match self.node.get_ref() {
-            DeValue::String(text) => Ok(text.trim().into()),
-            DeValue::Integer(number) if number.radix() == 10 => Ok(number.as_str().into()),
-            DeValue::Integer(number) => i64::from_str_radix(number.as_str(), number.radix())
+        let text = self.node.text.trim();
+        match self.node.kind {
+            Kind::Scalar(ScalarKind::String | ScalarKind::Integer(IntegerRadix::Dec)) => Ok(text.into()),
+            Kind::Scalar(ScalarKind::Integer(radix)) => i64::from_str_radix(text, radix.value())
                 .map(|number| number.to_string().into())
                 .map_err(|_| self.problem("this number is too large")),
             _ => Err(self.mistyped("a string in quotes or a whole number")),
@@ -168,14 +162,14 @@ impl<'a> Value<'a> {
     }
 
     fn mistyped(self, expected: &str) -> Problem {
-        let found = match self.node.get_ref() {
-            DeValue::String(_) => "a string",
-            DeValue::Integer(_) => "a number",
-            DeValue::Float(_) => "a fraction",
-            DeValue::Boolean(_) => "true or false",
-            DeValue::Datetime(_) => "a date or time",
-            DeValue::Array(_) => "a list",
-            DeValue::Table(_) => "a table",
+        let found = match self.node.kind {
+            Kind::Scalar(ScalarKind::String) => "a string",
+            Kind::Scalar(ScalarKind::Integer(_)) => "a number",
+            Kind::Scalar(ScalarKind::Float) => "a fraction",
+            Kind::Scalar(ScalarKind::Boolean(_)) => "true or false",
+            Kind::Scalar(ScalarKind::DateTime) => "a date or time",
+            Kind::List | Kind::Tables => "a list",
+            Kind::InlineTable | Kind::Table | Kind::Implied => "a table",
         };
         self.problem(format!("`{}` takes {expected}, not {found}", self.key))
     }

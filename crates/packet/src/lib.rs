@@ -35,7 +35,7 @@ mod wire;
 
 pub use app::App;
 pub use classify::{
-    Branch, Classifier, Direction, Flaw, MAX_RULES, Ports, Prefix, Rule, Ruleset, Vlan,
+    Branch, Classifier, Direction, Flaw, MAX_RULES, Ports, Prefix, Rule, RuleList, Ruleset, Vlan,
 };
 pub use datagram::Fragment;
 pub use ecn::mark_congestion;

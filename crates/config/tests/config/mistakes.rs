@@ -23,7 +23,7 @@ fn mistakes_in_the_link() {
         ("colour = 'red'", 1, "expected one of rate, between"),
         ("egress = 'eth0'", 1, "`egress` is not supported"),
         ("algorithm = 'wf2q'", 13, "did you mean `wf2q+`?"),
-        ("RATE = '1gbit'", 8, "set twice"),
+        ("RATE = '1gbit'", 1, "set twice"),
         ("io = 'xdp'", 6, "af-packet, af-xdp"),
         ("between = ['a', 'a']", 17, "two different"),
         ("between = 'eth0'", 11, "two interfaces"),
@@ -109,6 +109,21 @@ fn mistakes_in_a_class() {
     );
     assert_says(&named("name = '(control)'"), (6, 8), "built-in");
     assert_says(&named("weight = 1"), (5, 1), "needs a `name`");
+}
+
+#[test]
+fn a_table_cannot_be_written_twice() {
+    for (text, place, words) in [
+        ("[link]", (3, 2), "`link` is set twice"),
+        ("[class]\nname = 'a'\n[class]", (5, 2), "double brackets"),
+        ("[[class]]\nmax = { up = '1mbit' }\nmax.down = '1mbit'", (5, 1), "`max` is set twice"),
+        ("[[class]]\nmatch = []\n[[class.match]]", (5, 9), "`match` is set twice"),
+        ("[[class]]\nname = 'a'\nname = 'b'", (5, 1), "`name` is set twice"),
+    ] {
+        assert_says(&refusal(&format!("{LINK}{text}")), place, words);
+    }
+    let keys: String = (0..100_000).map(|n| format!("[class.c{n}]\n")).collect();
+    assert!(refusal(&keys).message.contains("start each class with `[[class]]`"));
 }
 
 #[test]

@@ -3,8 +3,8 @@
 use std::cmp::Reverse;
 
 use super::index::{Group, Hit, Index, Next, Slot, Step};
-use super::variant::{MAX_RULES, Rank, Test, Variant};
-use super::{Direction, Rule, Ruleset};
+use super::variant::{Rank, Stored, Test, Variant};
+use super::{Direction, Ruleset};
 
 /// Fewer tests of one shape than this are faster one by one than in a table.
 const SMALLEST_TABLE: usize = 3;
@@ -27,10 +27,10 @@ pub(super) struct Levels<'a> {
 
 impl<'a> Levels<'a> {
     pub fn new(ruleset: &'a Ruleset) -> Self {
-        assert!(ruleset.rules.len() <= MAX_RULES, "too many rules");
+        let rules = &ruleset.rules;
         let mut has_rules = vec![false; ruleset.classes.len()];
-        for &(class, _) in &ruleset.rules {
-            has_rules[class as usize] = true;
+        for rule in rules.indexes() {
+            has_rules[rules.class(rule) as usize] = true;
         }
         let mut above: Vec<Option<u32>> = Vec::with_capacity(has_rules.len());
         for class in &ruleset.classes {
@@ -39,8 +39,8 @@ impl<'a> Levels<'a> {
                 has_rules[parent as usize].then_some(parent).or(higher)
             }));
         }
-        let mut order: Vec<u32> = (0..ruleset.rules.len() as u32).collect();
-        order.sort_by_key(|&rule| Reverse(above[ruleset.rules[rule as usize].0 as usize]));
+        let mut order: Vec<u32> = rules.indexes().collect();
+        order.sort_by_key(|&rule| Reverse(above[rules.class(rule) as usize]));
         Self {
             ruleset,
             above,
@@ -50,7 +50,7 @@ impl<'a> Levels<'a> {
 
     /// Every level that has rules, each before the one above it.
     pub fn iter(&self) -> impl DoubleEndedIterator<Item = Level<'_>> {
-        let class = |rule: u32| self.above[self.ruleset.rules[rule as usize].0 as usize];
+        let class = |rule: u32| self.above[self.ruleset.rules.class(rule) as usize];
         let runs = self.order.chunk_by(move |&a, &b| class(a) == class(b));
         runs.map(move |rules| Level {
             class: class(rules[0]),
@@ -69,7 +69,6 @@ pub(super) fn index(ruleset: &Ruleset, direction: Direction) -> Index {
             .iter()
             .map(|class| leaf(class.leaf))
             .collect(),
-        tests: Vec::new(),
     };
     let levels = Levels::new(ruleset);
     let mut root: &[u32] = &[];
@@ -100,21 +99,19 @@ struct Compiler<'a> {
     index: Index,
     /// Where a packet goes on from each class.
     targets: Vec<Next>,
-    tests: Vec<Test>,
 }
 
 impl<'a> Compiler<'a> {
     fn level(&mut self, rules: &[u32], direction: Direction, fallback: Next) -> u32 {
         let mut candidates = Vec::new();
         for &index in rules {
-            let (_, rule) = &self.ruleset.rules[index as usize];
-            candidates.extend(Variant::all(rule).map(|variant| Candidate {
-                test: Test::default(),
-                rank: variant.rank(rule, index as usize, direction),
+            let rule = self.ruleset.rules.get(index);
+            candidates.extend(rule.variants().map(|variant| Candidate {
+                test: rule.test(variant, 0).unwrap_or_default(),
+                rank: rule.rank(variant, direction),
                 variant,
             }));
         }
-        self.advance(&mut candidates, 0);
         let mut groups = self.groups(&mut candidates, 0);
         let fallback = Hit {
             rank: Rank::FALLBACK,
@@ -124,26 +121,17 @@ impl<'a> Compiler<'a> {
         self.node(groups)
     }
 
-    /// Moves each candidate to its test number `depth`.
-    fn advance(&mut self, candidates: &mut [Candidate], depth: usize) {
-        for candidate in candidates {
-            let (_, rule) = self.rule(candidate.rank);
-            candidate.variant.tests(rule, &mut self.tests);
-            candidate.test = self.tests.get(depth).copied().unwrap_or_default();
-        }
-    }
-
     /// Where candidates that share their first `depth` tests lead.
     fn outcome(&mut self, candidates: &mut [Candidate], depth: usize) -> Hit {
-        let finished = candidates[0].test == Test::default();
-        if !finished {
-            self.advance(candidates, depth);
+        for candidate in &mut *candidates {
+            let test = self.rule(candidate.rank).test(candidate.variant, depth);
+            candidate.test = test.unwrap_or_default();
         }
         let best = candidates.iter().fold(candidates[0], |best, other| {
             std::cmp::max_by_key(best, *other, |candidate| candidate.rank)
         });
         let next = if best.test == Test::default() {
-            self.targets[self.rule(best.rank).0 as usize]
+            self.targets[self.rule(best.rank).head.class as usize]
         } else {
             let groups = self.groups(candidates, depth);
             Next::new(Step::Node(self.node(groups)))
@@ -188,7 +176,7 @@ impl<'a> Compiler<'a> {
         node
     }
 
-    fn rule(&self, rank: Rank) -> &'a (u32, Rule) {
-        &self.ruleset.rules[rank.rule().expect("a candidate's rank names its rule")]
+    fn rule(&self, rank: Rank) -> Stored<'a> {
+        self.ruleset.rules.get(rank.rule().expect("a candidate's rank names its rule"))
     }
 }

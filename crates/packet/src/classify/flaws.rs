@@ -4,8 +4,8 @@
 
 use super::compile::Levels;
 use super::index::Subject;
-use super::variant::{Rank, Test, Variant};
-use super::{Classifier, Direction, Rule, Ruleset};
+use super::variant::{Rank, Stored, Test, Variant};
+use super::{Classifier, Direction, Ruleset};
 use crate::summary::{DST, PORT_MASK, SRC, flag, shift, word};
 use crate::wire::protocol;
 
@@ -28,22 +28,21 @@ impl Ruleset {
     ///
     /// `classifiers` are what [`Ruleset::compile`] returned.
     pub fn flaws(&self, classifiers: &[Classifier; 2]) -> Vec<(usize, Flaw)> {
-        let mut by_class: Vec<u32> = (0..self.rules.len() as u32).collect();
-        by_class.sort_by_key(|&rule| self.rules[rule as usize].0);
+        let mut by_class: Vec<u32> = self.rules.indexes().collect();
+        by_class.sort_by_key(|&rule| self.rules.class(rule));
         let levels = Levels::new(self);
         let mut inspector = Inspector {
             ruleset: self,
             classifiers,
             by_class,
             above: &levels.above,
-            tests: Vec::new(),
             regions: Vec::new(),
         };
         let mut flaws = Vec::new();
         for level in levels.iter() {
             let ancestors = inspector.ancestors(level.class);
             for &rule in level.rules {
-                let flaw = inspector.flaw(rule as usize, level.class, &ancestors);
+                let flaw = inspector.flaw(self.rules.get(rule), level.class, &ancestors);
                 flaws.extend(flaw.map(|flaw| (rule as usize, flaw)));
             }
         }
@@ -66,24 +65,23 @@ struct Inspector<'a> {
     classifiers: &'a [Classifier; 2],
     by_class: Vec<u32>,
     above: &'a [Option<u32>],
-    tests: Vec<Test>,
     regions: Vec<(Variant, Region)>,
 }
 
 impl Inspector<'_> {
-    fn ancestors(&mut self, class: Option<u32>) -> Vec<Ancestor> {
+    fn ancestors(&self, class: Option<u32>) -> Vec<Ancestor> {
         let above = self.above;
         let classes = std::iter::successors(class, |&class| above[class as usize]);
         classes.map(|class| self.ancestor(class)).collect()
     }
 
-    fn ancestor(&mut self, class: u32) -> Ancestor {
+    fn ancestor(&self, class: u32) -> Ancestor {
         let rules = &self.ruleset.rules;
         let start = self
             .by_class
-            .partition_point(|&rule| rules[rule as usize].0 < class);
-        let own = self.by_class[start..].iter().map(|&rule| rule as usize);
-        let own = own.take_while(|&rule| rules[rule].0 == class);
+            .partition_point(|&rule| rules.class(rule) < class);
+        let own = self.by_class[start..].iter().map(|&rule| rules.get(rule));
+        let own = own.take_while(|rule| rule.head.class == class);
         if own.clone().nth(MAX_COMPARED).is_some() {
             return Ancestor {
                 class,
@@ -92,12 +90,11 @@ impl Inspector<'_> {
             };
         }
         let (mut regions, mut ranks) = (Vec::new(), [Rank::NONE; 2]);
-        for index in own {
-            let rule = &rules[index].1;
-            regions.extend(Region::all(rule, &mut self.tests));
-            for variant in Variant::all(rule) {
+        for rule in own {
+            regions.extend(Region::all(rule));
+            for variant in rule.variants() {
                 for (rank, direction) in ranks.iter_mut().zip(Direction::BOTH) {
-                    *rank = variant.rank(rule, index, direction).max(*rank);
+                    *rank = rule.rank(variant, direction).max(*rank);
                 }
             }
         }
@@ -108,14 +105,13 @@ impl Inspector<'_> {
         }
     }
 
-    fn flaw(&mut self, index: usize, level: Option<u32>, ancestors: &[Ancestor]) -> Option<Flaw> {
-        let rule = &self.ruleset.rules[index].1;
+    fn flaw(&mut self, rule: Stored<'_>, level: Option<u32>, ancestors: &[Ancestor]) -> Option<Flaw> {
         self.regions.clear();
-        self.regions.extend(Region::all(rule, &mut self.tests));
+        self.regions.extend(Region::all(rule));
         if self.regions.is_empty() {
             return Some(Flaw::Contradiction);
         }
-        let own = |variant: Variant, direction| variant.rank(rule, index, direction);
+        let own = |variant, direction| rule.rank(variant, direction);
         self.hidden(level, own).or_else(|| {
             ancestors.iter().find_map(|ancestor| {
                 let theirs = ancestor.regions.as_ref()?;
@@ -149,7 +145,7 @@ impl Inspector<'_> {
                 winner = winner.or(best.rule());
             }
         }
-        winner.map(Flaw::HiddenBy)
+        winner.map(|rule| Flaw::HiddenBy(rule as usize))
     }
 }
 
@@ -173,11 +169,11 @@ impl Region {
     };
 
     /// The variants of `rule` that some packet can match.
-    fn all(rule: &Rule, tests: &mut Vec<Test>) -> impl Iterator<Item = (Variant, Self)> {
-        Variant::all(rule).filter_map(|variant| {
-            variant.tests(rule, tests);
-            let narrow = |region: Self, test: &Test| region.meet(&Self::of(*test));
-            Some((variant, tests.iter().try_fold(Self::EVERYTHING, narrow)?))
+    fn all(rule: Stored<'_>) -> impl Iterator<Item = (Variant, Self)> {
+        rule.variants().filter_map(move |variant| {
+            let mut regions = (0..).map_while(|depth| rule.test(variant, depth)).map(Self::of);
+            let first = regions.next().unwrap_or(Self::EVERYTHING);
+            Some((variant, regions.try_fold(first, |all, region| all.meet(&region))?))
         })
     }
 

@@ -4,7 +4,8 @@
 //! tests of one shape. A test that holds leads to a leaf, to the next level of the class tree, or
 //! to a node with the remaining tests of the rules that share it.
 
-use super::prefetch;
+use prefetch_index::prefetch_index;
+
 use super::variant::{Rank, Shape};
 use crate::flow::{GOLDEN, fold};
 use crate::summary::{Summary, word};
@@ -206,7 +207,7 @@ impl View<'_> {
             if let Some(key) = self.key(group, summary) {
                 start = start.min(at);
                 if group.width != 0 {
-                    prefetch::line(&self.slots[group.home(key)]);
+                    prefetch_index(self.slots, group.home(key));
                 } else if let Step::Node(node) = Next(group.target).step() {
                     self.approach_within(node, summary);
                 } else {

@@ -1,7 +1,7 @@
 //! Rules to class.
 //!
-//! A [`Rule`] is spelled out as `variant`s, one for each end that its two-ended keys may match.
-//! A variant is a list of tests on a summary's words, with a rank. `compile` merges the variants
+//! A [`Rule`] is kept in a `list` as tests on a summary's words. It has a `variant`, with a rank, for
+//! each end that its two-ended keys may match. `compile` merges the variants
 //! that compete at one level of the class tree into an `index`, where tests of one shape share a
 //! hash table. A packet therefore costs a probe for each shape in use, such as each prefix length,
 //! however many rules there are. `flaws` asks the same index which rules can never win.
@@ -9,7 +9,7 @@
 mod compile;
 mod flaws;
 mod index;
-mod prefetch;
+mod list;
 mod rule;
 mod variant;
 
@@ -17,7 +17,10 @@ use std::fmt;
 use std::str::FromStr;
 use std::sync::Arc;
 
+use prefetch_index::prefetch_index;
+
 pub use flaws::Flaw;
+pub use list::RuleList;
 pub use rule::{Ports, Prefix, Rule, Vlan};
 pub use variant::MAX_RULES;
 
@@ -82,8 +85,8 @@ pub struct Branch {
 pub struct Ruleset {
     /// The classes.
     pub classes: Vec<Branch>,
-    /// Each rule after the index of its class. At most [`MAX_RULES`].
-    pub rules: Vec<(u32, Rule)>,
+    /// Their rules.
+    pub rules: RuleList,
     /// The answer for a packet that matches nothing.
     pub default: u32,
 }
@@ -101,7 +104,7 @@ impl Ruleset {
         };
         let down = build(Direction::Down);
         // Rules that treat both ends alike need one index: up is down with the ends swapped.
-        let up = if self.rules.iter().all(|(_, rule)| rule.is_symmetric()) {
+        let up = if self.rules.is_symmetric() {
             Classifier {
                 mirrored: true,
                 ..down.clone()
@@ -130,7 +133,7 @@ impl Classifier {
     /// The indexes of the rules that lead the packet to its leaf, from the root down.
     pub fn explain(&self, summary: &Summary) -> Vec<usize> {
         let mut rules = Vec::new();
-        self.descend(summary, |rank| rules.extend(rank.rule()));
+        self.descend(summary, |rank| rules.extend(rank.rule().map(|rule| rule as usize)));
         rules
     }
 
@@ -166,7 +169,7 @@ impl Classifier {
                 match view.best(node, &summaries[packet as usize]).next.step() {
                     Step::Leaf(leaf) => leaves[packet as usize] = leaf,
                     Step::Level(node) | Step::Node(node) => {
-                        prefetch::line(&index.groups[node as usize]);
+                        prefetch_index(&index.groups, node as usize);
                         pending[count] = (packet, node);
                         count += 1;
                     }

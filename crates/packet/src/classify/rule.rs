@@ -29,12 +29,6 @@ pub struct Rule {
     pub mac: Option<[u8; 6]>,
 }
 
-impl Rule {
-    pub(super) fn is_symmetric(&self) -> bool {
-        self.src.or(self.dst).is_none() && self.src_port.or(self.dst_port).is_none()
-    }
-}
-
 /// The addresses that share their first bits.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Prefix {

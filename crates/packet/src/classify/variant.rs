@@ -1,9 +1,8 @@
-//! A rule spelled out as tests on a summary's words.
+//! A rule's variants, their tests and their ranks.
 
-use std::net::IpAddr;
-
-use super::{Direction, Ports, Prefix, Rule, Vlan};
-use crate::summary::{DST, PORT_MASK, SRC, VLAN_MASK, flag, shift, word};
+use super::Direction;
+use super::list::Head;
+use crate::summary::{DST, SRC};
 
 /// The most rules in one [`Ruleset`](super::Ruleset).
 pub const MAX_RULES: usize = 8_000_000;
@@ -20,8 +19,8 @@ impl Rank {
     /// What is left when no rule of a level matches.
     pub const FALLBACK: Self = Self(1);
 
-    pub fn rule(self) -> Option<usize> {
-        (self > Self::FALLBACK).then_some((!self.0 & ORDER_MASK) as usize)
+    pub fn rule(self) -> Option<u32> {
+        (self > Self::FALLBACK).then_some(!self.0 & ORDER_MASK)
     }
 }
 
@@ -45,7 +44,7 @@ pub(super) struct Test {
 }
 
 impl Test {
-    fn equal(word: usize, needs: u16, mask: u64, value: u64) -> Self {
+    pub fn equal(word: usize, needs: u16, mask: u64, value: u64) -> Self {
         Self {
             shape: Shape {
                 mask,
@@ -63,136 +62,46 @@ impl Test {
 pub(super) struct Variant(u8);
 
 impl Variant {
-    const ADDRESS: u8 = 1;
-    const PORT: u8 = 2;
-    const MAC: u8 = 4;
-
-    /// A rule matches if any of these does.
-    pub fn all(rule: &Rule) -> impl Iterator<Item = Self> + use<> {
-        let free = rule.address.map_or(0, |_| Self::ADDRESS)
-            | rule.port.map_or(0, |_| Self::PORT)
-            | rule.mac.map_or(0, |_| Self::MAC);
-        (0..=free)
-            .rev()
-            .filter(move |bits| bits & !free == 0)
-            .map(Self)
-    }
-
-    pub fn rank(self, rule: &Rule, index: usize, direction: Direction) -> Rank {
-        let favoured = match direction {
-            Direction::Down => DST,
-            Direction::Up => SRC,
-        };
-        let reach = |(prefix, end): (Prefix, usize)| {
-            u32::from(prefix.length()) << 1 | u32::from(end == favoured)
-        };
-        // No prefix counts as /0 at either end.
-        let reach = self.prefixes(rule).map(reach).max().unwrap_or(1);
-        Rank(reach << ORDER_BITS | !(index as u32) & ORDER_MASK)
-    }
-
-    /// Replaces `tests` with this variant's, those that tell subscribers apart first.
-    pub fn tests(self, rule: &Rule, tests: &mut Vec<Test>) {
-        tests.clear();
-        for (prefix, end) in self.prefixes(rule) {
-            address_tests(prefix, end, tests);
-        }
-        if let Some([a, b, c, d, e, f]) = rule.mac {
-            let mac = u64::from_be_bytes([a, b, c, d, e, f, 0, 0]);
-            let word = word::MAC_PORT + self.end(Self::MAC);
-            tests.push(Test::equal(word, flag::MAC, !PORT_MASK, mac));
-        }
-        tests.extend(shared_test(rule));
-        for (ports, end) in self.ends(Self::PORT, [rule.port, rule.dst_port, rule.src_port]) {
-            port_tests(ports, end, tests);
-        }
-    }
-
-    fn prefixes(self, rule: &Rule) -> impl Iterator<Item = (Prefix, usize)> {
-        self.ends(Self::ADDRESS, [rule.address, rule.dst, rule.src])
-    }
-
-    /// Pairs the values given for either end, the destination and the source with their ends.
-    fn ends<T>(self, key: u8, values: [Option<T>; 3]) -> impl Iterator<Item = (T, usize)> {
-        let ends = values.into_iter().zip([self.end(key), DST, SRC]);
-        ends.filter_map(|(value, end)| Some((value?, end)))
-    }
+    pub const ADDRESS: u8 = 1;
+    pub const PORT: u8 = 2;
+    pub const MAC: u8 = 4;
 
     fn end(self, key: u8) -> usize {
         if self.0 & key == 0 { SRC } else { DST }
     }
 }
 
-fn address_tests(prefix: Prefix, end: usize, tests: &mut Vec<Test>) {
-    let (family, bits) = match prefix.network() {
-        IpAddr::V4(address) => (flag::V4, u128::from(address.to_bits()) << 96),
-        IpAddr::V6(address) => (flag::V6, address.to_bits()),
-    };
-    let needs = flag::IP | family;
-    let mask = !u128::MAX.unbounded_shr(prefix.length().into());
-    tests.push(Test::equal(
-        word::HIGH + end,
-        needs,
-        (mask >> 64) as u64,
-        (bits >> 64) as u64,
-    ));
-    if mask as u64 != 0 {
-        tests.push(Test::equal(
-            word::LOW + end,
-            needs,
-            mask as u64,
-            bits as u64,
-        ));
-    }
+/// A rule in a [`RuleList`](super::RuleList).
+#[derive(Clone, Copy)]
+pub(super) struct Stored<'a> {
+    pub index: u32,
+    pub head: &'a Head,
+    pub tests: &'a [(Test, u8)],
 }
 
-/// A range is first tested by the bits that all its ports share. No two ranges that are apart share
-/// the same ones, so even blocks of ports dealt to thousands of subscribers fall into tables.
-fn port_tests(ports: Ports, end: usize, tests: &mut Vec<Test>) {
-    let (first, last) = ports.range().into_inner();
-    let needs = flag::IP | flag::PROTOCOL | flag::PORTS;
-    let varying = u16::MAX.unbounded_shr((first ^ last).leading_zeros());
-    let test = |mask| Test::equal(word::MAC_PORT + end, needs, mask, first.into());
-    tests.push(test((!varying).into()));
-    if last - first != varying {
-        tests.push(Test {
-            span: last - first,
-            ..test(PORT_MASK)
-        });
+impl Stored<'_> {
+    /// The rule matches if any of these does.
+    pub fn variants(self) -> impl Iterator<Item = Variant> + use<> {
+        let free = self.head.free;
+        (0..=free).rev().filter(move |bits| bits & !free == 0).map(Variant)
     }
-}
 
-/// One test for protocol, DSCP and VLAN together.
-fn shared_test(rule: &Rule) -> Option<Test> {
-    let (outer, inner) = match rule.vlan {
-        None => (None, None),
-        Some(Vlan::Outer(outer)) => (Some(outer), None),
-        Some(Vlan::Inner(inner)) => (None, Some(inner)),
-        Some(Vlan::Both(outer, inner)) => (Some(outer), Some(inner)),
-    };
-    let fields = [
-        (
-            rule.protocol.map(u16::from),
-            flag::IP | flag::PROTOCOL,
-            0xff,
-            shift::PROTOCOL,
-        ),
-        (rule.dscp.map(u16::from), flag::IP, 0x3f, shift::DSCP),
-        (outer, flag::MAC | flag::VLAN, VLAN_MASK, shift::VLAN),
-        (
-            inner,
-            flag::MAC | flag::VLAN | flag::INNER_VLAN,
-            VLAN_MASK,
-            shift::INNER_VLAN,
-        ),
-    ];
-    let (mut needs, mut mask, mut bits) = (0, 0, 0);
-    for (value, flags, width, shift) in fields {
-        if let Some(value) = value {
-            needs |= flags;
-            mask |= width << shift;
-            bits |= (u64::from(value) & width) << shift;
-        }
+    pub fn rank(self, variant: Variant, direction: Direction) -> Rank {
+        let favoured = match direction {
+            Direction::Down => DST,
+            Direction::Up => SRC,
+        };
+        let reach = |length: Option<u8>, end| Some(u32::from(length?) << 1 | u32::from(end == favoured));
+        let [either, dst, src] = self.head.lengths;
+        let best = reach(either, variant.end(Variant::ADDRESS)).max(reach(dst, DST)).max(reach(src, SRC));
+        // No prefix counts as /0 at either end.
+        Rank(best.unwrap_or(1) << ORDER_BITS | !self.index & ORDER_MASK)
     }
-    (mask != 0).then(|| Test::equal(word::SHARED, needs, mask, bits))
+
+    /// The variant's test number `depth`.
+    pub fn test(self, variant: Variant, depth: usize) -> Option<Test> {
+        let &(mut test, key) = self.tests.get(depth)?;
+        test.shape.word += variant.end(key) as u8;
+        Some(test)
+    }
 }

@@ -4,7 +4,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use fairwire_packet::{Branch, Direction, Flaw, Ports, Prefix, Rule, Ruleset, Summary, Vlan};
 use fastrand::Rng;
 
-use crate::reference::{self, Packet};
+use crate::reference::{self, Packet, Written};
 use crate::samples::{parse, udp4};
 
 /// Values come from small sets, so that rules overlap and packets meet them.
@@ -72,13 +72,13 @@ fn rule(rng: &mut Rng, symmetric: bool) -> Rule {
     }
 }
 
-fn ruleset(rng: &mut Rng, rules: usize) -> Ruleset {
+fn written(rng: &mut Rng, rules: usize) -> Written {
     let (classes, symmetric) = (rng.u32(1..30), rng.bool());
     let branch = |class| Branch {
         parent: (class > 0 && rng.u8(..3) > 0).then(|| rng.u32(..class)),
         leaf: 1000 + class,
     };
-    Ruleset {
+    Written {
         classes: (0..classes).map(branch).collect(),
         rules: (0..rules)
             .map(|_| (rng.u32(..classes), rule(rng, symmetric)))
@@ -98,7 +98,8 @@ fn random_trees_classify_as_the_reference_does_and_no_flawed_rule_ever_wins() {
         } else {
             rng.usize(..60)
         };
-        let ruleset = ruleset(&mut rng, rules);
+        let written = written(&mut rng, rules);
+        let ruleset = written.ruleset();
         let classifiers = ruleset.compile();
         let flaws: HashSet<usize> = ruleset
             .flaws(&classifiers)
@@ -112,7 +113,7 @@ fn random_trees_classify_as_the_reference_does_and_no_flawed_rule_ever_wins() {
             let mut batch = vec![0; packets.len()];
             classifier.classify_batch(&summaries, &mut batch);
             for ((packet, summary), batched) in packets.iter().zip(&summaries).zip(batch) {
-                let (leaf, path) = reference::classify(&ruleset, packet, direction);
+                let (leaf, path) = reference::classify(&written, packet, direction);
                 let context = || format!("seed {seed}, {direction}: {packet:?}");
                 assert_eq!(classifier.explain(summary), path, "{}", context());
                 assert_eq!(
@@ -136,11 +137,11 @@ fn random_trees_classify_as_the_reference_does_and_no_flawed_rule_ever_wins() {
 fn flat(rules: impl IntoIterator<Item = Rule>) -> Ruleset {
     let rules: Vec<(u32, Rule)> = (0..).zip(rules).collect();
     let classes = rules.iter().map(|&(leaf, _)| Branch { parent: None, leaf });
-    Ruleset {
+    Written {
         classes: classes.collect(),
         default: rules.len() as u32,
         rules,
-    }
+    }.ruleset()
 }
 
 #[test]

@@ -4,9 +4,30 @@ use std::cmp::Reverse;
 use std::net::{IpAddr, SocketAddr};
 
 use fairwire_packet::build::Frame;
-use fairwire_packet::{Direction, Ports, Prefix, Rule, Ruleset, Summary, Vlan};
+use fairwire_packet::{Branch, Direction, Ports, Prefix, Rule, Ruleset, Summary, Vlan};
 
 use crate::samples::parse;
+
+/// A ruleset whose rules can be read back.
+pub struct Written {
+    pub classes: Vec<Branch>,
+    pub rules: Vec<(u32, Rule)>,
+    pub default: u32,
+}
+
+impl Written {
+    pub fn ruleset(&self) -> Ruleset {
+        let mut ruleset = Ruleset {
+            classes: self.classes.clone(),
+            default: self.default,
+            ..Ruleset::default()
+        };
+        for (class, rule) in &self.rules {
+            ruleset.rules.push(*class, rule);
+        }
+        ruleset
+    }
+}
 
 /// A packet as its maker knows it. Pairs are source, then destination.
 #[derive(Clone, Debug)]
@@ -88,7 +109,7 @@ impl Packet {
 }
 
 /// The packet's leaf, and the rule that won at each level.
-pub fn classify(ruleset: &Ruleset, packet: &Packet, direction: Direction) -> (u32, Vec<usize>) {
+pub fn classify(ruleset: &Written, packet: &Packet, direction: Direction) -> (u32, Vec<usize>) {
     let has_rules = |class: u32| ruleset.rules.iter().any(|&(owner, _)| owner == class);
     let parent = |class: &u32| ruleset.classes[*class as usize].parent;
     let level =
