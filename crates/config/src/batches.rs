@@ -17,7 +17,10 @@ const BATCH_TOKENS: usize = 256;
 ///
 /// Classes come as `[[class]]` tables, or in one list `class = [...]` as some programs write them.
 /// A cut in such a list closes it, and the next batch opens it again.
-pub(crate) fn for_each<E>(text: &str, mut read: impl FnMut(&[Token]) -> Result<(), E>) -> Result<(), E> {
+pub(crate) fn for_each<E>(
+    text: &str,
+    mut read: impl FnMut(&[Token]) -> Result<(), E>,
+) -> Result<(), E> {
     let mut tokens = Vec::new();
     // The first tokens of the statement at hand, and where it starts in the batch.
     let (mut opening, mut statement) = (Vec::new(), 0);
@@ -33,7 +36,12 @@ pub(crate) fn for_each<E>(text: &str, mut read: impl FnMut(&[Token]) -> Result<(
             }
             LeftSquareBracket | LeftCurlyBracket => depth += 1,
             RightSquareBracket | RightCurlyBracket => depth = depth.saturating_sub(1),
-            Comma if depth == 1 && !past_first_table && tokens.len() >= BATCH_TOKENS && reads(text, &opening, LIST) => {
+            Comma
+                if depth == 1
+                    && !past_first_table
+                    && tokens.len() >= BATCH_TOKENS
+                    && reads(text, &opening, LIST) =>
+            {
                 tokens.extend(Source::new("]").lex().next());
                 read(&tokens)?;
                 tokens.clear();
@@ -58,12 +66,19 @@ pub(crate) fn for_each<E>(text: &str, mut read: impl FnMut(&[Token]) -> Result<(
 type Pattern = &'static [Option<TokenKind>];
 
 const LIST: Pattern = &[None, Some(Equals), Some(LeftSquareBracket)];
-const HEADER: Pattern = &[Some(LeftSquareBracket), Some(LeftSquareBracket), None, Some(RightSquareBracket)];
+const HEADER: Pattern = &[
+    Some(LeftSquareBracket),
+    Some(LeftSquareBracket),
+    None,
+    Some(RightSquareBracket),
+];
 
 fn reads(text: &str, opening: &[Token], pattern: Pattern) -> bool {
     let fits = |(token, kind): (&Token, &Option<TokenKind>)| match kind {
         Some(kind) => token.kind() == *kind,
-        None => text[token.span().start()..token.span().end()].trim_matches(['"', '\'']).eq_ignore_ascii_case("class"),
+        None => text[token.span().start()..token.span().end()]
+            .trim_matches(['"', '\''])
+            .eq_ignore_ascii_case("class"),
     };
     opening.len() >= pattern.len() && opening.iter().zip(pattern).all(fits)
 }

@@ -86,13 +86,20 @@ impl<'a> Document<'a> {
     /// Replaces the content with that of `tokens`.
     pub fn parse(&mut self, tokens: &[Token]) -> Result<(), Problem> {
         self.nodes.clear();
-        self.nodes.push(Node::new(Kind::Table, Default::default(), Span::default()));
+        self.nodes
+            .push(Node::new(Kind::Table, Default::default(), Span::default()));
         self.open.clear();
         let (source, mut error) = (Source::new(self.text), None);
         let mut validated = ValidateWhitespace::new(self, source);
-        parse_document(tokens, &mut RecursionGuard::new(&mut validated, MAX_NESTING), &mut error);
+        parse_document(
+            tokens,
+            &mut RecursionGuard::new(&mut validated, MAX_NESTING),
+            &mut error,
+        );
         let problems = error.map(describe).into_iter().chain(self.problem.take());
-        problems.min_by_key(|problem| problem.at).map_or(Ok(()), Err)
+        problems
+            .min_by_key(|problem| problem.at)
+            .map_or(Ok(()), Err)
     }
 
     /// The entries of the top table.
@@ -125,12 +132,20 @@ impl<'a> Document<'a> {
         let (parts, by_header) = (self.path.len(), matches!(kind, Kind::Table | Kind::Tables));
         for part in 0..parts {
             let (key, at) = std::mem::take(&mut self.path[part]);
-            let wanted = if part + 1 == parts { kind } else { Kind::Implied };
+            let wanted = if part + 1 == parts {
+                kind
+            } else {
+                Kind::Implied
+            };
             let refuse = |message| Err(Problem::new(at.start() as u32, message));
-            let known = self.chain(self.nodes[table].first).find(|&index| spelling::same(&self.nodes[index].key, &key));
+            let known = self
+                .chain(self.nodes[table].first)
+                .find(|&index| spelling::same(&self.nodes[index].key, &key));
             table = match known.map(|index| (index, self.nodes[index].kind, wanted)) {
                 None if self.nodes[table].len == MAX_KEYS => {
-                    return refuse(format!("no table takes {MAX_KEYS} keys: start each class with `[[class]]`"));
+                    return refuse(format!(
+                        "no table takes {MAX_KEYS} keys: start each class with `[[class]]`"
+                    ));
                 }
                 None => self.append(table, Node::new(wanted, (key, at), span)),
                 Some((index, Kind::Tables, Kind::Implied)) if by_header => self.nodes[index].last,
@@ -138,7 +153,10 @@ impl<'a> Document<'a> {
                     self.nodes[index].kind = Kind::Table;
                     index
                 }
-                Some((index, Kind::Implied | Kind::Table, Kind::Implied) | (index, Kind::Tables, Kind::Tables)) => index,
+                Some(
+                    (index, Kind::Implied | Kind::Table, Kind::Implied)
+                    | (index, Kind::Tables, Kind::Tables),
+                ) => index,
                 Some((_, Kind::Table, Kind::Table | Kind::Tables)) if key == "class" => {
                     return refuse("start every class with `[[class]]`, in double brackets".into());
                 }
@@ -186,7 +204,11 @@ impl<'a> Document<'a> {
     }
 
     fn raw(&self, span: Span, encoding: Option<Encoding>) -> Raw<'a> {
-        Raw::new_unchecked(self.text.get(span.start()..span.end()).unwrap_or_default(), encoding, span)
+        Raw::new_unchecked(
+            self.text.get(span.start()..span.end()).unwrap_or_default(),
+            encoding,
+            span,
+        )
     }
 }
 
@@ -244,13 +266,21 @@ fn describe(error: ParseError) -> Problem {
         Expected::Description(text) => Some((*text).to_owned()),
         _ => None,
     };
-    let expected: Vec<String> = error.expected().unwrap_or_default().iter().filter_map(name).collect();
+    let expected: Vec<String> = error
+        .expected()
+        .unwrap_or_default()
+        .iter()
+        .filter_map(name)
+        .collect();
     let mut message = format!("not valid TOML: {}", error.description());
     if !expected.is_empty() {
         message = format!("{message}; expected {}", expected.join(" or "));
     }
     Problem {
-        at: error.unexpected().or(error.context()).map(|span| span.start() as u32),
+        at: error
+            .unexpected()
+            .or(error.context())
+            .map(|span| span.start() as u32),
         message,
     }
 }

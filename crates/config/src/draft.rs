@@ -1,8 +1,8 @@
 //! Reads the whole file into declarations.
 
 use crate::batches;
-use crate::document::Document;
 use crate::class::Classes;
+use crate::document::Document;
 use crate::link::LinkDraft;
 use crate::rule::Rules;
 use crate::source::Problem;

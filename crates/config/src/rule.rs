@@ -78,7 +78,8 @@ impl Rules {
                 number,
                 span: table.span(),
             };
-            self.sites.resize(self.sites.len() + self.combinations.len(), site);
+            self.sites
+                .resize(self.sites.len() + self.combinations.len(), site);
             for rule in self.combinations.drain(..) {
                 self.list.push(class, &rule);
             }
@@ -108,9 +109,7 @@ impl Rules {
     fn expand(&mut self, table: Value<'_>, warnings: &mut Warnings) -> Result<(), Problem> {
         let fields = table.fields(&KEYS)?;
         let lists = fields.iter().flatten();
-        let count = lists.fold(1_usize, |count, list| {
-            count.saturating_mul(list.count())
-        });
+        let count = lists.fold(1_usize, |count, list| count.saturating_mul(list.count()));
         if count > MAX_RULES - self.sites.len() {
             return Err(table.problem(format!(
                 "there are more than {MAX_RULES} rules, counting every combination of listed values"
@@ -128,7 +127,8 @@ impl Rules {
             }
             run /= choices;
             for (choice, item) in list.items().enumerate() {
-                let runs = self.combinations
+                let runs = self
+                    .combinations
                     .chunks_mut(run.max(1))
                     .skip(choice)
                     .step_by(choices);

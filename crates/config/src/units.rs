@@ -41,7 +41,8 @@ pub(crate) fn rate_or_zero(text: &str) -> Result<Option<Rate>, String> {
     }
     let scale = |suffix: &str| {
         let (prefix, rest) = unit.split_at_checked(unit.len().checked_sub(suffix.len())?)?;
-        rest.eq_ignore_ascii_case(suffix).then(|| spelling::lookup(prefix, &PREFIXES))?
+        rest.eq_ignore_ascii_case(suffix)
+            .then(|| spelling::lookup(prefix, &PREFIXES))?
     };
     let any_scale = |suffixes: &[&str]| suffixes.iter().find_map(|suffix| scale(suffix));
     if let Some(scale) = any_scale(&["bit", "bit/s", "bits", "bits/s"]) {
@@ -173,7 +174,13 @@ fn scaled(f: &mut fmt::Formatter<'_>, value: u64, units: &[&str]) -> fmt::Result
     let power = (digits(value) as usize / 3).min(units.len() - 1);
     let scale = 1000_u64.pow(power as u32);
     let (whole, thousandths) = (value / scale, value % scale * 1000 / scale);
-    let (unit, zeros) = (units[power], [10, 100].iter().filter(|&step| thousandths % step == 0).count());
+    let (unit, zeros) = (
+        units[power],
+        [10, 100]
+            .iter()
+            .filter(|&step| thousandths % step == 0)
+            .count(),
+    );
     let (fraction, places) = (thousandths / 10_u64.pow(zeros as u32), 3 - zeros);
     match (f.width(), fraction) {
         (None, 0) => write!(f, "{whole} {unit}"),

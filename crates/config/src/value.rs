@@ -61,9 +61,20 @@ pub(crate) struct Value<'a> {
 
 impl<'a> Value<'a> {
     /// The value of a table's entry, with its key's index in `keys.known`.
-    pub fn entry<const N: usize>(document: &'a Document<'a>, node: &'a Node<'a>, keys: &Keys<N>) -> Result<(usize, Self), Problem> {
+    pub fn entry<const N: usize>(
+        document: &'a Document<'a>,
+        node: &'a Node<'a>,
+        keys: &Keys<N>,
+    ) -> Result<(usize, Self), Problem> {
         let key = &node.key;
-        Ok((keys.find(key, node.key_at)?, Self { document, node, key }))
+        Ok((
+            keys.find(key, node.key_at)?,
+            Self {
+                document,
+                node,
+                key,
+            },
+        ))
     }
 
     pub fn at(self) -> u32 {
@@ -72,7 +83,10 @@ impl<'a> Value<'a> {
 
     /// From the value's start to the end of the last thing in it.
     pub fn span(self) -> Range<u32> {
-        let ends = self.document.children(self.node).map(|child| child.span.end);
+        let ends = self
+            .document
+            .children(self.node)
+            .map(|child| child.span.end);
         self.at()..ends.fold(self.node.span.end, u32::max)
     }
 
@@ -81,7 +95,10 @@ impl<'a> Value<'a> {
     }
 
     pub fn is_table(self) -> bool {
-        matches!(self.node.kind, Kind::InlineTable | Kind::Table | Kind::Implied)
+        matches!(
+            self.node.kind,
+            Kind::InlineTable | Kind::Table | Kind::Implied
+        )
     }
 
     /// The values of a table, in the order of `keys.known`.
@@ -103,7 +120,10 @@ impl<'a> Value<'a> {
 
     /// The elements of a list. Anything else is a list of one.
     pub fn items(self) -> impl Iterator<Item = Self> {
-        let elements = self.document.children(self.node).take_while(move |_| self.is_list());
+        let elements = self
+            .document
+            .children(self.node)
+            .take_while(move |_| self.is_list());
         let nodes = elements.chain((!self.is_list()).then_some(self.node));
         nodes.map(move |node| Self { node, ..self })
     }
@@ -121,7 +141,9 @@ impl<'a> Value<'a> {
     pub fn text(self) -> Result<Cow<'a, str>, Problem> {
         let text = self.node.text.trim();
         match self.node.kind {
-            Kind::Scalar(ScalarKind::String | ScalarKind::Integer(IntegerRadix::Dec)) => Ok(text.into()),
+            Kind::Scalar(ScalarKind::String | ScalarKind::Integer(IntegerRadix::Dec)) => {
+                Ok(text.into())
+            }
             Kind::Scalar(ScalarKind::Integer(radix)) => i64::from_str_radix(text, radix.value())
                 .map(|number| number.to_string().into())
                 .map_err(|_| self.problem("this number is too large")),

@@ -42,18 +42,23 @@ impl Parser {
     /// Reads the next frame.
     #[inline]
     pub fn parse(&mut self, frame: &[u8]) -> Summary {
-        let summary = Summary::parse(frame, self.framing);
-        if summary.has(flag::FRAGMENT) {
-            return self.rejoin(frame);
-        }
+        let mut summary = Summary::default();
+        self.parse_into(frame, &mut summary);
         summary
     }
 
-    /// Parsing again here leaves the usual path free to write its summary in place.
+    /// Writes the summary where it is wanted: copying one that was just written stalls.
+    #[inline(always)]
+    pub(crate) fn parse_into(&mut self, frame: &[u8], summary: &mut Summary) {
+        summary.read(frame, self.framing);
+        if summary.has(flag::FRAGMENT) {
+            self.rejoin(summary);
+        }
+    }
+
     #[cold]
-    fn rejoin(&mut self, frame: &[u8]) -> Summary {
-        let mut fragment = Summary::parse(frame, self.framing);
-        let key = self.hasher.datagram(&fragment);
+    fn rejoin(&mut self, fragment: &mut Summary) {
+        let key = self.hasher.datagram(fragment);
         let set = &mut self.sets[key as usize % SETS];
         let known = set.iter().position(|datagram| datagram.key == key);
         set[..=known.unwrap_or(WAYS - 1)].rotate_right(1);
@@ -69,6 +74,5 @@ impl Parser {
         }
         datagram.headed |= first;
         fragment.replace_transport(datagram.protocol, datagram.ports);
-        fragment
     }
 }

@@ -29,11 +29,17 @@ impl Summary {
     #[inline]
     pub fn parse(frame: &[u8], framing: Framing) -> Self {
         let mut summary = Self::default();
-        match framing {
-            Framing::Ethernet => summary.ethernet(frame),
-            Framing::Ip => summary.ip(frame, 0),
-        };
+        summary.read(frame, framing);
         summary
+    }
+
+    #[inline(always)]
+    pub(crate) fn read(&mut self, frame: &[u8], framing: Framing) {
+        *self = Self::default();
+        match framing {
+            Framing::Ethernet => self.ethernet(frame),
+            Framing::Ip => self.ip(frame, 0),
+        };
     }
 
     #[inline(always)]
@@ -44,11 +50,7 @@ impl Summary {
         self.set(flag::MAC);
         let mut at = 14;
         if !matches!(kind, ether_type::IPV4 | ether_type::IPV6) {
-            // The detour works on a copy, so that the usual path keeps the summary in registers.
-            let mut copy = *self;
-            let found = copy.find_ip(frame, kind);
-            *self = copy;
-            (kind, at) = found?;
+            (kind, at) = self.find_ip(frame, kind)?;
         }
         match kind {
             ether_type::IPV4 => self.ipv4(frame, at),

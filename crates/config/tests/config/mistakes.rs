@@ -116,14 +116,30 @@ fn a_table_cannot_be_written_twice() {
     for (text, place, words) in [
         ("[link]", (3, 2), "`link` is set twice"),
         ("[class]\nname = 'a'\n[class]", (5, 2), "double brackets"),
-        ("[[class]]\nmax = { up = '1mbit' }\nmax.down = '1mbit'", (5, 1), "`max` is set twice"),
-        ("[[class]]\nmatch = []\n[[class.match]]", (5, 9), "`match` is set twice"),
-        ("[[class]]\nname = 'a'\nname = 'b'", (5, 1), "`name` is set twice"),
+        (
+            "[[class]]\nmax = { up = '1mbit' }\nmax.down = '1mbit'",
+            (5, 1),
+            "`max` is set twice",
+        ),
+        (
+            "[[class]]\nmatch = []\n[[class.match]]",
+            (5, 9),
+            "`match` is set twice",
+        ),
+        (
+            "[[class]]\nname = 'a'\nname = 'b'",
+            (5, 1),
+            "`name` is set twice",
+        ),
     ] {
         assert_says(&refusal(&format!("{LINK}{text}")), place, words);
     }
     let keys: String = (0..100_000).map(|n| format!("[class.c{n}]\n")).collect();
-    assert!(refusal(&keys).message.contains("start each class with `[[class]]`"));
+    assert!(
+        refusal(&keys)
+            .message
+            .contains("start each class with `[[class]]`")
+    );
 }
 
 #[test]

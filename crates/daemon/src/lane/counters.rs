@@ -45,6 +45,12 @@ impl Ledger {
         }
     }
 
+    /// Starts to fetch what [`sent`](Self::sent) will change.
+    #[inline]
+    pub fn expect(&self, class: ClassId) {
+        prefetch_index::prefetch_index(&self.sent, class.index());
+    }
+
     #[inline]
     pub fn sent(&mut self, class: ClassId, len: u32) {
         count(&mut self.sent[class.0 as usize], len);

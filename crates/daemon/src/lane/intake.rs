@@ -95,14 +95,9 @@ impl Intake {
             let count = frames.len().min(BATCH);
             let batch = &frames.as_slice()[..count];
             let (summaries, classes) = (&mut self.summaries[..count], &mut classes[..count]);
-            let mut has_control = false;
-            for (summary, frame) in summaries.iter_mut().zip(batch) {
-                *summary = self.parser.parse(frame);
-                has_control |= summary.is_control();
-            }
             let rules = &self.rules;
-            rules.classifier.classify_batch(summaries, classes);
-            if has_control {
+            (rules.classifier).classify_frames(&mut self.parser, batch, summaries, classes);
+            if summaries.iter().any(Summary::is_control) {
                 rules.police(now, batch, summaries, classes);
             }
 

@@ -172,6 +172,7 @@ impl<W: Watcher> Sink for Dispatch<'_, W> {
 
     #[inline]
     fn depart(&mut self, departure: Departure<u32>) {
+        self.stage.ledger.expect(departure.class);
         self.stage.departures.push(departure);
     }
 
@@ -188,11 +189,8 @@ impl<W: Watcher> Sink for Dispatch<'_, W> {
     #[inline]
     fn flush(&mut self) {
         let stage = &mut *self.stage;
-        // A pass of its own lets the cache misses overlap, which each claim would prevent.
-        for departure in &stage.departures {
-            stage.ledger.sent(departure.class, departure.len);
-        }
         for departure in stage.departures.drain(..) {
+            stage.ledger.sent(departure.class, departure.len);
             let Some(mut frame) = stage.cache.pool().claim(departure.handle) else {
                 continue;
             };

@@ -177,6 +177,8 @@ impl<'a> Compiler<'a> {
     }
 
     fn rule(&self, rank: Rank) -> Stored<'a> {
-        self.ruleset.rules.get(rank.rule().expect("a candidate's rank names its rule"))
+        self.ruleset
+            .rules
+            .get(rank.rule().expect("a candidate's rank names its rule"))
     }
 }

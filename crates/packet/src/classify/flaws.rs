@@ -105,7 +105,12 @@ impl Inspector<'_> {
         }
     }
 
-    fn flaw(&mut self, rule: Stored<'_>, level: Option<u32>, ancestors: &[Ancestor]) -> Option<Flaw> {
+    fn flaw(
+        &mut self,
+        rule: Stored<'_>,
+        level: Option<u32>,
+        ancestors: &[Ancestor],
+    ) -> Option<Flaw> {
         self.regions.clear();
         self.regions.extend(Region::all(rule));
         if self.regions.is_empty() {
@@ -171,9 +176,14 @@ impl Region {
     /// The variants of `rule` that some packet can match.
     fn all(rule: Stored<'_>) -> impl Iterator<Item = (Variant, Self)> {
         rule.variants().filter_map(move |variant| {
-            let mut regions = (0..).map_while(|depth| rule.test(variant, depth)).map(Self::of);
+            let mut regions = (0..)
+                .map_while(|depth| rule.test(variant, depth))
+                .map(Self::of);
             let first = regions.next().unwrap_or(Self::EVERYTHING);
-            Some((variant, regions.try_fold(first, |all, region| all.meet(&region))?))
+            Some((
+                variant,
+                regions.try_fold(first, |all, region| all.meet(&region))?,
+            ))
         })
     }
 

@@ -39,19 +39,25 @@ impl RuleList {
         let ports = [rule.port, rule.dst_port, rule.src_port];
         // What tells subscribers apart comes first.
         for (prefix, end, key) in with_ends(prefixes, Variant::ADDRESS) {
-            self.tests.extend(address_tests(prefix, end).map(|test| (test, key)));
+            self.tests
+                .extend(address_tests(prefix, end).map(|test| (test, key)));
         }
-        self.tests.extend(rule.mac.map(|mac| (mac_test(mac), Variant::MAC)));
+        self.tests
+            .extend(rule.mac.map(|mac| (mac_test(mac), Variant::MAC)));
         self.tests.extend(shared_test(rule).map(|test| (test, 0)));
         for (ports, end, key) in with_ends(ports, Variant::PORT) {
-            self.tests.extend(port_tests(ports, end).map(|test| (test, key)));
+            self.tests
+                .extend(port_tests(ports, end).map(|test| (test, key)));
         }
-        self.is_one_sided |= rule.src.or(rule.dst).is_some() || rule.src_port.or(rule.dst_port).is_some();
+        self.is_one_sided |=
+            rule.src.or(rule.dst).is_some() || rule.src_port.or(rule.dst_port).is_some();
         self.heads.push(Head {
             class,
             first: first as u32,
             count: (self.tests.len() - first) as u8,
-            free: self.tests[first..].iter().fold(0, |free, (_, key)| free | key),
+            free: self.tests[first..]
+                .iter()
+                .fold(0, |free, (_, key)| free | key),
             lengths: prefixes.map(|prefix| Some(prefix?.length())),
         });
     }
@@ -99,7 +105,12 @@ fn address_tests(prefix: Prefix, end: usize) -> impl Iterator<Item = Test> {
     };
     let needs = flag::IP | family;
     let mask = !u128::MAX.unbounded_shr(prefix.length().into());
-    let high = Test::equal(word::HIGH + end, needs, (mask >> 64) as u64, (bits >> 64) as u64);
+    let high = Test::equal(
+        word::HIGH + end,
+        needs,
+        (mask >> 64) as u64,
+        (bits >> 64) as u64,
+    );
     let low = Test::equal(word::LOW + end, needs, mask as u64, bits as u64);
     std::iter::once(high).chain((mask as u64 != 0).then_some(low))
 }

@@ -14,6 +14,7 @@ mod rule;
 mod variant;
 
 use std::fmt;
+use std::ops::Deref;
 use std::str::FromStr;
 use std::sync::Arc;
 
@@ -24,6 +25,7 @@ pub use list::RuleList;
 pub use rule::{Ports, Prefix, Rule, Vlan};
 pub use variant::MAX_RULES;
 
+use crate::fragments::Parser;
 use crate::summary::Summary;
 use index::{Index, Step, View};
 
@@ -133,47 +135,66 @@ impl Classifier {
     /// The indexes of the rules that lead the packet to its leaf, from the root down.
     pub fn explain(&self, summary: &Summary) -> Vec<usize> {
         let mut rules = Vec::new();
-        self.descend(summary, |rank| rules.extend(rank.rule().map(|rule| rule as usize)));
+        self.descend(summary, |rank| {
+            rules.extend(rank.rule().map(|rule| rule as usize))
+        });
         rules
     }
 
-    /// Writes each packet's leaf, fetching from memory for many packets at once.
+    /// Parses `frames`, and writes the summary and the leaf of each. It fetches from memory for
+    /// many frames at once, so give it 32 or more where there are that many.
     ///
     /// # Panics
     ///
-    /// If there are fewer `leaves` than `summaries`.
-    pub fn classify_batch(&self, summaries: &[Summary], leaves: &mut [u32]) {
-        let leaves = &mut leaves[..summaries.len()];
-        if self.index.stays_in_cache() {
-            for (summary, leaf) in summaries.iter().zip(leaves) {
-                *leaf = self.classify(summary);
-            }
-            return;
+    /// If there are fewer `summaries` or `leaves` than `frames`.
+    #[inline]
+    pub fn classify_frames(
+        &self,
+        parser: &mut Parser,
+        frames: &[impl Deref<Target = [u8]>],
+        summaries: &mut [Summary],
+        leaves: &mut [u32],
+    ) {
+        let (summaries, leaves) = (&mut summaries[..frames.len()], &mut leaves[..frames.len()]);
+        let (view, root, is_small) = (self.view(), self.index.root, self.index.stays_in_cache());
+        // While one frame's slot is on its way, the next frames are parsed.
+        for ((frame, summary), node) in frames.iter().zip(&mut *summaries).zip(&mut *leaves) {
+            parser.parse_into(frame, summary);
+            *node = if is_small {
+                root
+            } else {
+                view.approach(root, summary)
+            };
         }
-        for (summaries, leaves) in summaries.chunks(BATCH).zip(leaves.chunks_mut(BATCH)) {
-            self.descend_together(summaries, leaves);
+        for (summaries, nodes) in summaries.chunks(BATCH).zip(leaves.chunks_mut(BATCH)) {
+            self.descend_together(summaries, nodes);
         }
     }
 
-    /// Takes all packets down one level at a time: first it asks for their slots, then reads them.
-    fn descend_together(&self, summaries: &[Summary], leaves: &mut [u32]) {
-        let (index, view) = (&*self.index, self.view());
-        let mut pending: [(u32, u32); BATCH] = std::array::from_fn(|at| (at as u32, index.root));
+    /// Takes all packets down one level at a time, each from its node to its leaf.
+    fn descend_together(&self, summaries: &[Summary], nodes: &mut [u32]) {
+        let (view, is_small) = (self.view(), self.index.stays_in_cache());
+        let mut pending: [u8; BATCH] = std::array::from_fn(|packet| packet as u8);
         let mut count = summaries.len();
         while count > 0 {
-            for (packet, node) in &mut pending[..count] {
-                *node = view.approach(*node, &summaries[*packet as usize]);
-            }
             for at in 0..std::mem::take(&mut count) {
-                let (packet, node) = pending[at];
-                match view.best(node, &summaries[packet as usize]).next.step() {
-                    Step::Leaf(leaf) => leaves[packet as usize] = leaf,
+                let packet = usize::from(pending[at]);
+                nodes[packet] = match view.best(nodes[packet], &summaries[packet]).next.step() {
+                    Step::Leaf(leaf) => leaf,
                     Step::Level(node) | Step::Node(node) => {
-                        prefetch_index(&index.groups, node as usize);
-                        pending[count] = (packet, node);
+                        prefetch_index(&self.index.groups, node as usize);
+                        pending[count] = packet as u8;
                         count += 1;
+                        node
                     }
-                }
+                };
+            }
+            for packet in pending[..count]
+                .iter()
+                .filter(|_| !is_small)
+                .map(|&packet| usize::from(packet))
+            {
+                nodes[packet] = view.approach(nodes[packet], &summaries[packet]);
             }
         }
     }

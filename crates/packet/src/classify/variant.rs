@@ -83,7 +83,10 @@ impl Stored<'_> {
     /// The rule matches if any of these does.
     pub fn variants(self) -> impl Iterator<Item = Variant> + use<> {
         let free = self.head.free;
-        (0..=free).rev().filter(move |bits| bits & !free == 0).map(Variant)
+        (0..=free)
+            .rev()
+            .filter(move |bits| bits & !free == 0)
+            .map(Variant)
     }
 
     pub fn rank(self, variant: Variant, direction: Direction) -> Rank {
@@ -91,9 +94,12 @@ impl Stored<'_> {
             Direction::Down => DST,
             Direction::Up => SRC,
         };
-        let reach = |length: Option<u8>, end| Some(u32::from(length?) << 1 | u32::from(end == favoured));
+        let reach =
+            |length: Option<u8>, end| Some(u32::from(length?) << 1 | u32::from(end == favoured));
         let [either, dst, src] = self.head.lengths;
-        let best = reach(either, variant.end(Variant::ADDRESS)).max(reach(dst, DST)).max(reach(src, SRC));
+        let best = reach(either, variant.end(Variant::ADDRESS))
+            .max(reach(dst, DST))
+            .max(reach(src, SRC));
         // No prefix counts as /0 at either end.
         Rank(best.unwrap_or(1) << ORDER_BITS | !self.index & ORDER_MASK)
     }

@@ -1,11 +1,14 @@
 use std::collections::HashSet;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
-use fairwire_packet::{Branch, Direction, Flaw, Ports, Prefix, Rule, Ruleset, Summary, Vlan};
+use fairwire_packet::{
+    Branch, Classifier, Direction, Flaw, Framing, Parser, Ports, Prefix, Rule, Ruleset, Summary,
+    Vlan,
+};
 use fastrand::Rng;
 
 use crate::reference::{self, Packet, Written};
-use crate::samples::{parse, udp4};
+use crate::samples::udp4;
 
 /// Values come from small sets, so that rules overlap and packets meet them.
 fn address(rng: &mut Rng, is_ipv4: bool) -> IpAddr {
@@ -87,12 +90,26 @@ fn written(rng: &mut Rng, rules: usize) -> Written {
     }
 }
 
+fn batch(classifier: &Classifier, frames: &[Vec<u8>]) -> (Vec<Summary>, Vec<u32>) {
+    let (mut summaries, mut leaves) = (
+        vec![Summary::default(); frames.len()],
+        vec![0; frames.len()],
+    );
+    classifier.classify_frames(
+        &mut Parser::new(Framing::Ethernet),
+        frames,
+        &mut summaries,
+        &mut leaves,
+    );
+    (summaries, leaves)
+}
+
 #[test]
 fn random_trees_classify_as_the_reference_does_and_no_flawed_rule_ever_wins() {
     let (mut deepest, mut flawed) = (0, 0);
     for seed in 0..300 {
         let mut rng = Rng::with_seed(seed);
-        // The largest are big enough for a batch to go level by level.
+        // The largest are big enough to be prefetched.
         let rules = if seed % 50 == 0 {
             1500
         } else {
@@ -108,10 +125,9 @@ fn random_trees_classify_as_the_reference_does_and_no_flawed_rule_ever_wins() {
             .collect();
         flawed += flaws.len();
         let packets: Vec<Packet> = (0..200).map(|_| packet(&mut rng)).collect();
-        let summaries: Vec<Summary> = packets.iter().map(Packet::summary).collect();
+        let frames: Vec<Vec<u8>> = packets.iter().map(Packet::frame).collect();
         for (classifier, direction) in classifiers.iter().zip(Direction::BOTH) {
-            let mut batch = vec![0; packets.len()];
-            classifier.classify_batch(&summaries, &mut batch);
+            let (summaries, batch) = batch(classifier, &frames);
             for ((packet, summary), batched) in packets.iter().zip(&summaries).zip(batch) {
                 let (leaf, path) = reference::classify(&written, packet, direction);
                 let context = || format!("seed {seed}, {direction}: {packet:?}");
@@ -141,7 +157,8 @@ fn flat(rules: impl IntoIterator<Item = Rule>) -> Ruleset {
         classes: classes.collect(),
         default: rules.len() as u32,
         rules,
-    }.ruleset()
+    }
+    .ruleset()
 }
 
 #[test]
@@ -189,10 +206,9 @@ fn subscribers_are_found_by_any_kind_of_key() {
         ]);
     }
     frames.push(udp4());
-    let summaries: Vec<Summary> = frames.iter().map(|frame| parse(&frame.build())).collect();
+    let frames: Vec<Vec<u8>> = frames.iter().map(|frame| frame.build()).collect();
     for classifier in flat(rules).compile() {
-        let mut leaves = vec![0; summaries.len()];
-        classifier.classify_batch(&summaries, &mut leaves);
+        let (_, leaves) = batch(&classifier, &frames);
         assert!(leaves.into_iter().eq(0..=5 * EACH));
     }
 }

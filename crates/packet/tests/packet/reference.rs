@@ -4,9 +4,7 @@ use std::cmp::Reverse;
 use std::net::{IpAddr, SocketAddr};
 
 use fairwire_packet::build::Frame;
-use fairwire_packet::{Branch, Direction, Ports, Prefix, Rule, Ruleset, Summary, Vlan};
-
-use crate::samples::parse;
+use fairwire_packet::{Branch, Direction, Ports, Prefix, Rule, Ruleset, Vlan};
 
 /// A ruleset whose rules can be read back.
 pub struct Written {
@@ -41,7 +39,7 @@ pub struct Packet {
 }
 
 impl Packet {
-    pub fn summary(&self) -> Summary {
+    pub fn frame(&self) -> Vec<u8> {
         let frame = Frame::new(self.ends[0], self.ends[1], self.protocol);
         let frame = frame.dscp(self.dscp).macs(self.macs[0], self.macs[1]);
         let mut frame = self
@@ -52,7 +50,7 @@ impl Packet {
         if !self.is_ip {
             frame[12 + 4 * self.vlans.len()] = 0x77;
         }
-        parse(&frame)
+        frame
     }
 
     fn within(&self, prefix: Prefix, end: usize) -> bool {
