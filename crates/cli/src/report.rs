@@ -6,13 +6,16 @@ use std::io::{self, BufWriter, Stdout, Write};
 use serde::Serialize;
 use unicode_width::UnicodeWidthStr;
 
+/// The spaces between two columns.
+const GAP: usize = 2;
+
 /// One line of a table.
 pub trait Row: Serialize {
     /// The columns' headings.
     const HEADINGS: &'static [&'static str];
     /// How many of the first columns hold words and align left. The rest align right.
     const LEFT: usize = 1;
-    /// The text under each heading.
+    /// The text under each heading, with no control character.
     fn cells(&self) -> Vec<String>;
 }
 
@@ -60,19 +63,35 @@ impl Report {
         self.stream(rows.iter())
     }
 
-    /// Like [`Report::table`], but holds no row: text takes one pass to measure and one to write.
-    pub fn stream<R: Row>(&mut self, mut rows: impl Iterator<Item = R> + Clone) -> io::Result<()> {
+    /// Like [`Report::table`], but holds no row: JSON goes straight out, and text waits only as its
+    /// cells, until the columns' widths are known.
+    pub fn stream<R: Row>(&mut self, mut rows: impl Iterator<Item = R>) -> io::Result<()> {
         if self.json {
             return rows.try_for_each(|row| self.object(&row));
         }
-        let mut widths: Vec<usize> = R::HEADINGS.iter().map(|text| text.width()).collect();
-        for row in rows.clone() {
-            for (width, cell) in widths.iter_mut().zip(row.cells()) {
-                *width = cell.width().max(*width);
+        let headings = R::HEADINGS.iter().map(|&text| text.to_owned()).collect();
+        let (mut held, mut widths) = (String::new(), vec![0; R::HEADINGS.len()]);
+        for cells in std::iter::once(headings).chain(rows.map(|row| row.cells())) {
+            for (widest, cell) in widths.iter_mut().zip(cells) {
+                *widest = width(&cell).max(*widest);
+                held.extend([&cell, "\t"]);
             }
+            held.push('\n');
         }
-        self.line(R::HEADINGS, &widths, R::LEFT)?;
-        rows.try_for_each(|row| self.line(&row.cells(), &widths, R::LEFT))
+        let (spaces, mut line) = (
+            " ".repeat(widths.iter().sum::<usize>() + GAP),
+            String::new(),
+        );
+        for cells in held.lines() {
+            line.clear();
+            for (column, (cell, widest)) in cells.split('\t').zip(&widths).enumerate() {
+                let padding = widest.saturating_sub(width(cell));
+                let before = if column < R::LEFT { 0 } else { padding };
+                line.extend([&spaces[..before], cell, &spaces[..padding - before + GAP]]);
+            }
+            writeln!(self.out, "{}", line.trim_end())?;
+        }
+        Ok(())
     }
 
     pub fn flush(&mut self) -> io::Result<()> {
@@ -88,18 +107,14 @@ impl Report {
         serde_json::to_writer(&mut self.out, row)?;
         self.out.write_all(b"\n")
     }
+}
 
-    fn line(&mut self, cells: &[impl AsRef<str>], widths: &[usize], left: usize) -> io::Result<()> {
-        let mut line = String::with_capacity(128);
-        for (column, (cell, width)) in cells.iter().zip(widths).enumerate() {
-            let cell = cell.as_ref();
-            let padding = width.saturating_sub(cell.width());
-            let before = if column < left { 0 } else { padding };
-            line.extend(std::iter::repeat_n(' ', before));
-            line.push_str(cell);
-            line.extend(std::iter::repeat_n(' ', padding - before + 2));
-        }
-        writeln!(self.out, "{}", line.trim_end())
+/// How many columns of a terminal the text takes.
+fn width(text: &str) -> usize {
+    if text.is_ascii() {
+        text.len()
+    } else {
+        text.width()
     }
 }
 

@@ -92,6 +92,16 @@ impl RuleList {
     }
 }
 
+impl FromIterator<(u32, Rule)> for RuleList {
+    fn from_iter<I: IntoIterator<Item = (u32, Rule)>>(rules: I) -> Self {
+        let mut list = Self::default();
+        for (class, rule) in rules {
+            list.push(class, &rule);
+        }
+        list
+    }
+}
+
 /// The values given for either end, the destination and the source, each with its end and its bit.
 fn with_ends<T>(values: [Option<T>; 3], key: u8) -> impl Iterator<Item = (T, usize, u8)> {
     let ends = values.into_iter().zip([(SRC, key), (DST, 0), (SRC, 0)]);

@@ -15,15 +15,11 @@ pub struct Written {
 
 impl Written {
     pub fn ruleset(&self) -> Ruleset {
-        let mut ruleset = Ruleset {
+        Ruleset {
             classes: self.classes.clone(),
+            rules: self.rules.iter().copied().collect(),
             default: self.default,
-            ..Ruleset::default()
-        };
-        for (class, rule) in &self.rules {
-            ruleset.rules.push(*class, rule);
         }
-        ruleset
     }
 }
 
