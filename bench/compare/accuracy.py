@@ -1,6 +1,7 @@
 """The rate and the shares that `fairwire simulate` gives under threefold overload.
 
-Both are measured from the capture that it writes, not taken from its report.
+Both are measured from the capture that it writes, not taken from its report. A class has its full
+share only while it has a backlog, and on a slow link CoDel empties its queue now and then.
 """
 
 import random
@@ -14,6 +15,8 @@ from compare.harness import Row, Tools
 WEIGHTS = (10, 5, 3, 2, 1)
 RATES = {"1mbit": 10**6, "100mbit": 10**8, "10gbit": 10**10, "400gbit": 4 * 10**11}
 ALGORITHMS = ("qfq+", "qfq", "wf2q+", "drr")
+# Whether the classes have a parent, and whether their queues are FIFOs instead of the default.
+PLACES = {"link": (False, False), "maximum": (True, False), "link, FIFO queues": (False, True)}
 OVERLOAD = 3
 FRAMES = 450_000
 ETHERNET_OVERHEAD = 24
@@ -54,9 +57,11 @@ def class_rates(path: Path, start: int, end: int) -> list[float]:
     return [size * 8e9 / (end - start) for size in sent]
 
 
-def configuration(rate: str, algorithm: str, nested: bool) -> str:
+def configuration(rate: str, algorithm: str, nested: bool, fifo: bool) -> str:
     """The classes share either the link or a parent's maximum on a faster link."""
     text = f'[link]\nrate = "{"1tbit" if nested else rate}"\nalgorithm = "{algorithm}"\n'
+    if fifo:
+        text += 'queue = "fifo"\n'
     if nested:
         text += f'[[class]]\nname = "site"\nmax = "{rate}"\n'
     for port, weight in enumerate(WEIGHTS, 1):
@@ -72,10 +77,10 @@ def rows(tools: Tools) -> Iterator[Row]:
         config, capture, output = (Path(folder, name) for name in ("c.toml", "in.pcap", "out.pcap"))
         for rate, bits_per_second in RATES.items():
             end = write_capture(capture, bits_per_second)
-            for nested, place in ((False, "link"), (True, "maximum")):
+            for place, (nested, fifo) in PLACES.items():
                 rate_error = share_error = 0.0
                 for algorithm in ALGORITHMS:
-                    config.write_text(configuration(rate, algorithm, nested))
+                    config.write_text(configuration(rate, algorithm, nested, fifo))
                     tools.fairwire("simulate", config, capture, "--write", output)
                     rates = class_rates(output, end // 10, end)
                     rate_error = max(rate_error, abs(sum(rates) / bits_per_second - 1))
@@ -83,5 +88,5 @@ def rows(tools: Tools) -> Iterator[Row]:
                         wanted = sum(rates) * weight / sum(WEIGHTS)
                         share_error = max(share_error, abs(found / wanted - 1))
                 for what, error, limit in (("rate", rate_error, 0.1), ("share", share_error, 0.5)):
-                    measure = f"{rate} {place}: worst {what} error of four algorithms"
+                    measure = f"{rate} {place}: {what} error, worst algorithm"
                     yield Row(measure, "simulated", 100 * error, "%", at_most=limit)

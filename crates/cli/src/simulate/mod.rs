@@ -1,12 +1,13 @@
 //! `fairwire simulate`: a capture replayed through a configuration, in virtual time.
 //!
 //! Packets go from the [`replay`] into the daemon's own lane, and out to the [`recorder`], which
-//! feeds the [`table`], the [`plot`] and the output capture.
+//! feeds the [`table`], the [`plot`] and the [`output`] capture.
 
 mod clock;
 mod delays;
 mod files;
 mod merged;
+mod output;
 mod plot;
 mod recorder;
 mod replay;
@@ -24,6 +25,7 @@ use fairwire_port::capture::{self, LinkType, Reader, Writer};
 use crate::input::progress_bar;
 use crate::report::Report;
 use files::{Files, emptied};
+use output::Output;
 use recorder::Recorder;
 use replay::Replay;
 
@@ -70,7 +72,7 @@ pub fn run(args: Args, report: &mut Report) -> anyhow::Result<()> {
     };
     let output = open(&args.write, "the output capture")?;
     let picture = open(&args.plot, "the plot")?;
-    let writer = output.map(|file| Writer::new(emptied(file)?, link));
+    let writer = output.map(|file| Writer::new(emptied(file)?, link).map(Output::new));
     let writer = (writer.transpose()).with_context(|| cannot_write(&args.write))?;
 
     let recorder = Recorder::new(policy.tree.classes.len(), writer, picture.is_some());
@@ -78,7 +80,11 @@ pub fn run(args: Args, report: &mut Report) -> anyhow::Result<()> {
     let read = replay.read(capture).with_context(cannot_read);
     let mut outcome = replay.finish();
     progress.finish_and_clear();
-    let written = outcome.recorder.finish_writing();
+    let written = outcome
+        .recorder
+        .output
+        .take()
+        .map_or(Ok(()), Output::finish);
     written.with_context(|| cannot_write(&args.write))?;
     if outcome.frames == 0 && read.is_err() {
         return read;

@@ -12,7 +12,8 @@ use fairwire_sched::{ClassId, Nanos, Rate};
 
 use super::clock::Clock;
 use super::merged::Merged;
-use super::recorder::{Origin, Recorder};
+use super::output::{Origin, Output};
+use super::recorder::Recorder;
 
 /// If fewer frames than this have left when the capture ends, it was one burst, too short to
 /// measure rates over.
@@ -60,10 +61,15 @@ impl<'a> Replay<'a> {
     /// Offers every packet. After an error, those before it still count.
     pub fn read(&mut self, capture: Reader<impl Read>) -> anyhow::Result<()> {
         let end = capture.for_each(|record| match self.offer(record) {
-            Ok(()) if !self.simulation.watcher().cannot_write() => ControlFlow::Continue(()),
+            Ok(()) if !self.cannot_write() => ControlFlow::Continue(()),
             outcome => ControlFlow::Break(outcome),
         })?;
         end.break_value().unwrap_or(Ok(()))
+    }
+
+    fn cannot_write(&mut self) -> bool {
+        let output = self.simulation.watcher().output.as_ref();
+        output.is_some_and(Output::has_failed)
     }
 
     #[inline]
@@ -100,6 +106,7 @@ impl<'a> Replay<'a> {
         let tree = &self.policy.tree;
         let during = (self.free_at(|_| tree.rate), self.counters());
         self.simulation.drain();
+        self.simulation.watcher().flush();
         let counters = self.counters();
         let (window_ns, window) = match during.1.iter().map(|class| class.packets).sum() {
             FEW_FRAMES.. => (during.0, &during.1),

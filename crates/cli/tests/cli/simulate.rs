@@ -93,6 +93,11 @@ fn figure(rows: &[Value], class: &str, field: &str) -> f64 {
 fn the_report_has_each_classs_rate_drops_and_marks_in_either_direction() {
     for (option, link) in [("", 10e6), ("--direction up", 5e6)] {
         let (rows, sent) = shaped(WEIGHTED, &overload(), option);
+        let unwritten = prepare(WEIGHTED, &overload());
+        assert_eq!(
+            rows,
+            unwritten.json(&format!("simulate c.toml in.pcap {option}"))
+        );
         for (class, share) in [("a<b&c", 0.75), ("b", 0.25), ("site", 1.0)] {
             let rate = figure(&rows, class, "rate_bps");
             assert!(
