@@ -121,18 +121,21 @@ impl Controller {
             Wait::Busy => 0,
         };
         let rested = turn.end + self.timeout;
+        let block = Plan::Block {
+            until: turn.deadline,
+            unblocked: rested,
+        };
         let plan = match self.wait {
             Wait::Busy => Plan::Poll,
-            Wait::Block if self.ring.wakes => Plan::Block {
-                until: turn.deadline,
-                unblocked: rested,
-            },
-            Wait::Adaptive if self.ring.wakes && self.moderator.may_block(turn, self.timeout) => {
-                Plan::Block {
-                    // Departures closer together than a vacation leave in one batch.
-                    until: turn.deadline.map(|deadline| deadline.max(rested)),
-                    unblocked: rested,
-                }
+            Wait::Block if self.ring.wakes => block,
+            // Departures closer together than a vacation leave in one batch. The thread is then back
+            // within a vacation anyway, and a plain sleep costs less than a block.
+            Wait::Adaptive
+                if self.ring.wakes
+                    && self.moderator.may_block(turn, self.timeout)
+                    && turn.deadline.is_none_or(|deadline| deadline > rested) =>
+            {
+                block
             }
             _ => Plan::Sleep(rested),
         };
