@@ -1,6 +1,7 @@
 //! A layer-3 forwarder for IPv4 and IPv6.
 
 use std::collections::HashMap;
+use std::mem;
 use std::net::IpAddr;
 
 use fairwire_buffer::{Frame, prefetched};
@@ -8,7 +9,7 @@ use fairwire_packet::{Framing, Prefix, Summary, checksum};
 use foldhash::fast::RandomState;
 
 use crate::trie::Trie;
-use crate::{App, BURST, Exits, Flow};
+use crate::{App, Exits, Flow};
 
 const ETHERNET: usize = 14;
 /// The number of no port: a frame sent there is dropped.
@@ -45,6 +46,8 @@ pub struct Forwarder {
     v6: Trie,
     flows: HashMap<Flow, u32, RandomState>,
     hops: Vec<Hop>,
+    /// Room for the port of each frame of a burst.
+    ports: Vec<usize>,
 }
 
 impl Forwarder {
@@ -67,6 +70,7 @@ impl Forwarder {
             v6: Trie::new(v6, none),
             flows,
             hops,
+            ports: Vec::new(),
         }
     }
 
@@ -114,21 +118,15 @@ impl Forwarder {
 
 impl App for Forwarder {
     fn handle(&mut self, _: u64, _: usize, frames: &mut Vec<Frame>, exits: &mut Exits) {
-        // Each step is a short loop of its own, so that many frames' cache misses overlap.
-        let (mut hops, mut ports) = ([None; BURST], [0; BURST]);
-        for (frame, hop) in prefetched(frames).zip(&mut hops) {
-            *hop = self.find(frame);
-        }
-        for ((frame, &hop), port) in frames.iter_mut().zip(&hops).zip(&mut ports) {
-            *port = hop
-                .and_then(|hop| self.rewrite(frame, hop))
-                .unwrap_or(NOWHERE);
-        }
-        let ports = &ports[..frames.len()];
+        let mut ports = mem::take(&mut self.ports);
+        let route = |frame: &mut [u8]| self.rewrite(frame, self.find(frame)?);
+        ports.extend(prefetched(frames).map(|frame| route(frame).unwrap_or(NOWHERE)));
         let mut frames = frames.drain(..);
         for run in ports.chunk_by(PartialEq::eq) {
             exits.send_all(run[0], frames.by_ref().take(run.len()));
         }
+        ports.clear();
+        self.ports = ports;
     }
 }
 

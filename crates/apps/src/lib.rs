@@ -20,4 +20,4 @@ mod trie;
 pub use flow::Flow;
 pub use forwarder::{Forwarder, Hop, Route};
 pub use monitor::{FlowCounts, Monitor};
-pub use relay::{App, BURST, Exits, Relay};
+pub use relay::{App, Exits, Relay};

@@ -8,8 +8,9 @@ use fairwire_buffer::{Cache, Frame, Pool};
 use fairwire_metronome::{Polled, Queue};
 use fairwire_port::Port;
 
-/// The most frames that an [`App`] is given at once.
-pub const BURST: usize = 128;
+/// The most frames that an [`App`] is given at once. Each burst from another core begins with a
+/// few cache misses that can't overlap, and a long one spreads them thin.
+const BURST: usize = 512;
 
 /// What to do with frames.
 pub trait App: Send {

@@ -4,17 +4,31 @@
 use crate::Frame;
 
 /// How many frames ahead to fetch. A processor drops prefetches once many more are under way.
-const AHEAD: usize = 24;
+const AHEAD: usize = 20;
 
 /// Goes through `frames`, fetching the first bytes of later ones, to be written, as it goes.
 ///
 /// Each is a cache miss if another core used the frame last. Fetched ahead, the misses overlap.
 #[inline]
-pub fn prefetched(frames: &[Frame]) -> impl Iterator<Item = &Frame> {
-    frames.iter().for_each(|frame| line(frame.slot(), false));
-    let mut later = frames.iter().map(|frame| line(frame.as_ptr(), true));
-    later.by_ref().take(AHEAD).for_each(drop);
-    frames.iter().inspect(move |_| _ = later.next())
+pub fn prefetched(frames: &mut [Frame]) -> impl Iterator<Item = &mut Frame> {
+    // A descriptor says where the bytes are, so it is fetched earlier still.
+    frames
+        .iter()
+        .take(2 * AHEAD)
+        .for_each(|frame| line(frame.slot(), false));
+    frames
+        .iter()
+        .take(AHEAD)
+        .for_each(|frame| line(frame.as_ptr(), true));
+    let mut rest = frames.iter_mut();
+    std::iter::from_fn(move || {
+        let later = rest.as_slice();
+        later
+            .get(2 * AHEAD)
+            .inspect(|frame| line(frame.slot(), false));
+        later.get(AHEAD).inspect(|frame| line(frame.as_ptr(), true));
+        rest.next()
+    })
 }
 
 #[inline(always)]

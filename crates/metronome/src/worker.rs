@@ -10,10 +10,14 @@ use rustix::event::{EventfdFlags, PollFd, PollFlags, eventfd, poll};
 use crate::clock::{self, nanos};
 use crate::control::{Overshoot, Plan};
 use crate::station::{Station, Visit};
-use crate::{Queue, Settings, Wait};
+use crate::{Queue, Settings, Wait, sys};
 
 /// The longest that a round of busy queues may take, whatever the latency.
 const LONGEST_ROUND: u64 = 100_000;
+
+/// Shorter than the kernel's default time slice, so that a neighbour can't hold up a wake-up for the
+/// rest of its own, and longer than most busy periods.
+const SLICE: u64 = 300_000;
 
 /// What the threads of one runner share.
 pub(crate) struct Crew<Q> {
@@ -87,6 +91,9 @@ impl<Q: Queue> Crew<Q> {
     /// Runs thread number `thread` until the stop.
     pub fn work(&self, thread: usize) {
         clock::set_timer_slack(self.settings.timer_slack);
+        if self.settings.wait == Wait::Adaptive {
+            sys::request_slice(SLICE);
+        }
         if self.settings.wait == Wait::Metronome {
             self.race(thread);
         } else if thread < self.stations.len() {
