@@ -3,7 +3,7 @@
 use aho_corasick::automaton::{Automaton as Literals, StateID as LiteralState};
 use aho_corasick::{Anchored, dfa, nfa::contiguous};
 use regex_automata::dfa::{Automaton, StartKind, dense};
-use regex_automata::util::{primitives::StateID, start, syntax};
+use regex_automata::util::{prefilter::Prefilter, primitives::StateID, start, syntax};
 use regex_automata::{MatchKind, nfa::thompson};
 
 /// Up to this many bytes of literals get a table, which is faster and far larger than a trie.
@@ -13,6 +13,8 @@ const MAX_REGEXES: usize = 1024;
 /// Expressions share an automaton, up to this many and this size.
 const GROUP: usize = 32;
 const AUTOMATON_BYTES: usize = 2 << 20;
+/// How many bytes an automaton reads between two chances to skip.
+const STRIDE: usize = 32;
 
 /// Something to look for in a flow's bytes.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -57,6 +59,36 @@ struct Group<A> {
     automaton: A,
     /// The user's index of each of the automaton's patterns.
     indexes: Vec<usize>,
+    /// A vector search for what every match starts with, where there is a fast one.
+    openings: Option<Prefilter>,
+}
+
+impl<A> Group<A> {
+    /// Takes `state` through `bytes`. While it is `idle`, with no match begun, bytes where none can
+    /// begin are skipped.
+    #[inline]
+    fn walk<S: Copy + PartialEq>(
+        &self,
+        mut state: S,
+        idle: Option<S>,
+        mut bytes: &[u8],
+        mut step: impl FnMut(S, u8) -> S,
+    ) -> S {
+        let openings = self.openings.as_ref().filter(|_| idle.is_some());
+        let stride = openings.map_or(usize::MAX, |_| STRIDE);
+        while !bytes.is_empty() {
+            if let Some(openings) = openings.filter(|_| Some(state) == idle) {
+                // An opening may start near the end, and go on in the next packet.
+                let tail = bytes.len().saturating_sub(openings.max_needle_len());
+                let found = openings.find(bytes, (0..bytes.len()).into());
+                bytes = &bytes[found.map_or(tail, |found| found.start.min(tail))..];
+            }
+            let (next, rest) = bytes.split_at(stride.min(bytes.len()));
+            state = next.iter().fold(state, |state, &byte| step(state, byte));
+            bytes = rest;
+        }
+        state
+    }
 }
 
 /// How far each automaton has come in one text. The default is its start.
@@ -91,7 +123,10 @@ impl Patterns {
         }
         let mut compiled = Self::default();
         if !literals.is_empty() {
+            let mut openings = None;
             let automaton = if literal_bytes <= TABLE_LITERALS {
+                openings =
+                    Prefilter::new(MatchKind::LeftmostFirst, &literals).filter(Prefilter::is_fast);
                 let table = dfa::Builder::new().prefilter(false).build(literals);
                 table.map(LiteralSet::Table)
             } else {
@@ -99,7 +134,11 @@ impl Patterns {
                 trie.map(LiteralSet::Trie)
             };
             let automaton = automaton.map_err(|_| Error::TooMany)?;
-            compiled.literals = Some(Group { automaton, indexes });
+            compiled.literals = Some(Group {
+                automaton,
+                indexes,
+                openings,
+            });
         }
         for group in regexes.chunks(GROUP) {
             compiled.add_regexes(group)?;
@@ -117,13 +156,24 @@ impl Patterns {
             .dfa_size_limit(Some(AUTOMATON_BYTES))
             .determinize_size_limit(Some(AUTOMATON_BYTES));
         let nfa = thompson::Config::new().utf8(false);
+        let syntax = syntax::Config::new().unicode(false).utf8(false);
         let built = dense::Builder::new()
             .configure(config)
-            .syntax(syntax::Config::new().unicode(false).utf8(false))
+            .syntax(syntax)
             .thompson(nfa.nfa_size_limit(Some(AUTOMATON_BYTES)))
             .build_many(&texts);
         match (built, group) {
-            (Ok(automaton), _) => self.regexes.push(Group { automaton, indexes }),
+            (Ok(automaton), _) => {
+                let parsed = syntax::parse_many_with(&texts, &syntax).ok();
+                let openings =
+                    parsed.and_then(|parsed| Prefilter::from_hirs_prefix(MatchKind::All, &parsed));
+                let openings = openings.filter(Prefilter::is_fast);
+                self.regexes.push(Group {
+                    automaton,
+                    indexes,
+                    openings,
+                });
+            }
             (Err(error), [(text, _)]) => {
                 let mut cause: &dyn std::error::Error = &error;
                 while let Some(source) = cause.source() {
@@ -143,11 +193,10 @@ impl Patterns {
 
     /// Reads the next bytes of a text, and adds to the sorted set of patterns `found`.
     pub fn scan(&self, scan: &mut Scan, bytes: &[u8], found: &mut Vec<usize>) {
-        if let Some(Group { automaton, indexes }) = &self.literals {
-            let (state, note) = (scan.literals, |own: usize| note(found, indexes[own]));
-            scan.literals = match automaton {
-                LiteralSet::Table(table) => scan_literals(table, state, bytes, note),
-                LiteralSet::Trie(trie) => scan_literals(trie, state, bytes, note),
+        if let Some(group) = &self.literals {
+            scan.literals = match &group.automaton {
+                LiteralSet::Table(table) => group.scan(table, scan.literals, bytes, found),
+                LiteralSet::Trie(trie) => group.scan(trie, scan.literals, bytes, found),
             };
         }
         if scan.regexes.is_empty() {
@@ -158,14 +207,16 @@ impl Patterns {
             scan.regexes.extend(self.regexes.iter().map(start));
         }
         for (group, saved) in self.regexes.iter().zip(&mut scan.regexes) {
-            let mut state = *saved;
-            for &byte in bytes {
-                state = group.automaton.next_state(state, byte);
+            let idle = group
+                .automaton
+                .universal_start_state(regex_automata::Anchored::No);
+            *saved = group.walk(*saved, idle, bytes, |state, byte| {
+                let state = group.automaton.next_state(state, byte);
                 if group.automaton.is_special_state(state) {
                     group.note_matches(state, found);
                 }
-            }
-            *saved = state;
+                state
+            });
         }
     }
 
@@ -190,22 +241,28 @@ impl Group<dense::DFA<Vec<u32>>> {
     }
 }
 
-fn scan_literals(
-    automaton: &impl Literals,
-    state: Option<LiteralState>,
-    bytes: &[u8],
-    mut note: impl FnMut(usize),
-) -> Option<LiteralState> {
-    let mut state = state.or_else(|| automaton.start_state(Anchored::No).ok())?;
-    for &byte in bytes {
-        state = automaton.next_state(Anchored::No, state, byte);
-        if automaton.is_special(state) && automaton.is_match(state) {
-            for index in 0..automaton.match_len(state) {
-                note(automaton.match_pattern(state, index).as_usize());
+impl Group<LiteralSet> {
+    fn scan(
+        &self,
+        automaton: &impl Literals,
+        state: Option<LiteralState>,
+        bytes: &[u8],
+        found: &mut Vec<usize>,
+    ) -> Option<LiteralState> {
+        let idle = automaton.start_state(Anchored::No).ok();
+        Some(self.walk(state.or(idle)?, idle, bytes, |state, byte| {
+            let state = automaton.next_state(Anchored::No, state, byte);
+            if automaton.is_special(state) && automaton.is_match(state) {
+                for index in 0..automaton.match_len(state) {
+                    note(
+                        found,
+                        self.indexes[automaton.match_pattern(state, index).as_usize()],
+                    );
+                }
             }
-        }
+            state
+        }))
     }
-    Some(state)
 }
 
 fn note(found: &mut Vec<usize>, index: usize) {
