@@ -96,7 +96,10 @@ impl<'a> Document<'a> {
             &mut RecursionGuard::new(&mut validated, MAX_NESTING),
             &mut error,
         );
-        let problems = error.map(describe).into_iter().chain(self.problem.take());
+        let problems = error
+            .map(|error| describe(&error, self.text))
+            .into_iter()
+            .chain(self.problem.take());
         problems
             .min_by_key(|problem| problem.at)
             .map_or(Ok(()), Err)
@@ -259,7 +262,7 @@ impl EventReceiver for Document<'_> {
     }
 }
 
-fn describe(error: ParseError) -> Problem {
+fn describe(error: &ParseError, text: &str) -> Problem {
     let name = |expected: &Expected| match expected {
         Expected::Literal("\n") => Some("a new line".to_owned()),
         Expected::Literal(text) => Some(format!("`{text}`")),
@@ -276,11 +279,27 @@ fn describe(error: ParseError) -> Problem {
     if !expected.is_empty() {
         message = format!("{message}; expected {}", expected.join(" or "));
     }
+    let at = error
+        .unexpected()
+        .or(error.context())
+        .map(|span| span.start());
+    let line = at
+        .and_then(|at| text.get(at..)?.lines().next())
+        .unwrap_or_default();
+    if let Some(lookalike) = line.chars().find(|&c| is_lookalike(c)) {
+        let code = u32::from(lookalike);
+        message += &format!(
+            ". This line has U+{code:04X}, which only looks like a space or a quote: type it again"
+        );
+    }
     Problem {
-        at: error
-            .unexpected()
-            .or(error.context())
-            .map(|span| span.start() as u32),
+        at: at.map(|at| at as u32),
         message,
     }
+}
+
+/// What a web page or a word processor puts in place of a plain space or quotation mark.
+fn is_lookalike(c: char) -> bool {
+    !c.is_ascii() && c.is_whitespace()
+        || matches!(c, '\u{200b}' | '\u{feff}' | '\u{2018}'..='\u{201e}')
 }

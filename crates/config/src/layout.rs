@@ -1,13 +1,11 @@
 //! Gives every class its id, depth first, and adds those that exist unasked.
 
-use std::collections::HashMap;
-
 use fairwire_sched::{ClassId, MAX_CLASSES, MAX_DEPTH};
 
 use crate::class::{self, Classes};
+use crate::family::Family;
 use crate::names::Names;
 use crate::source::{Problem, Source};
-use crate::spelling;
 
 /// How deep a file may nest classes: the scheduler's limit, less a level for a parent's own leaf.
 const MAX_NESTING: usize = MAX_DEPTH - 1;
@@ -122,79 +120,3 @@ impl Layout {
 }
 
 const UNPLACED: ClassId = ClassId(u32::MAX);
-
-/// Who is whose child, among the declared classes.
-struct Family<'a> {
-    classes: &'a Classes,
-    by_name: HashMap<&'a str, u32>,
-    /// The top's first child, then each class's.
-    first_child: Vec<Option<u32>>,
-    next_sibling: Vec<Option<u32>>,
-}
-
-impl<'a> Family<'a> {
-    fn new(classes: &'a Classes, source: &Source) -> Result<Self, Problem> {
-        let count = classes.list.len();
-        let mut family = Self {
-            classes,
-            by_name: HashMap::with_capacity(count),
-            first_child: vec![None; count + 1],
-            next_sibling: vec![None; count],
-        };
-        for ((index, name), class) in (0..).zip(classes.names.iter()).zip(&classes.list) {
-            if let Some(first) = family.by_name.insert(name, index) {
-                let line = source.line(classes.list[first as usize].name_at);
-                let message = format!("there is already a class `{name}`, on line {line}");
-                return Err(Problem::new(class.name_at, message));
-            }
-        }
-        for index in (0..count).rev() {
-            let first = Self::slot(family.parent(index)?);
-            family.next_sibling[index] = family.first_child[first].replace(index as u32);
-        }
-        Ok(family)
-    }
-
-    fn slot(parent: Option<u32>) -> usize {
-        parent.map_or(0, |parent| parent as usize + 1)
-    }
-
-    fn parent(&self, class: usize) -> Result<Option<u32>, Problem> {
-        let Some(at) = self.classes.list[class].parent_at else {
-            return Ok(None);
-        };
-        let name = self.classes.parents.at(class);
-        self.by_name
-            .get(name)
-            .map(|&parent| Some(parent))
-            .ok_or_else(|| {
-                let own = self.classes.names.at(class);
-                let others = self.classes.names.iter().filter(|&other| other != own);
-                let advice = match spelling::nearest(name, others) {
-                    Some(meant) => format!("did you mean `{meant}`?"),
-                    None => "declare it, or leave `parent` out for a class at the top".into(),
-                };
-                Problem::new(at, format!("there is no class `{name}`: {advice}"))
-            })
-    }
-
-    fn children(&self, parent: Option<u32>) -> impl Iterator<Item = u32> {
-        let first = self.first_child[Self::slot(parent)];
-        std::iter::successors(first, |&child| self.next_sibling[child as usize])
-    }
-
-    /// The mistake above a class that does not hang from the top.
-    fn circle(&self, mut class: usize) -> Problem {
-        let mut seen = vec![false; self.classes.list.len()];
-        while !std::mem::replace(&mut seen[class], true) {
-            class = self.by_name[self.classes.parents.at(class)] as usize;
-        }
-        Problem {
-            at: self.classes.list[class].parent_at,
-            message: format!(
-                "`{}` is its own ancestor: parents go in a circle",
-                self.classes.names.at(class)
-            ),
-        }
-    }
-}

@@ -17,6 +17,7 @@ mod batches;
 mod class;
 mod document;
 mod draft;
+mod family;
 pub mod fields;
 mod layout;
 mod link;

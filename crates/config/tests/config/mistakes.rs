@@ -40,6 +40,12 @@ fn mistakes_in_the_link() {
         ("cpus = [1, '0-2']", 12, "CPU 1 is listed twice"),
         ("limit = 10", 9, "needs `queue = \"fifo\"`"),
         ("wait = busy", 8, "not valid TOML"),
+        (
+            "wait =\u{a0}'busy'",
+            7,
+            "U+00A0, which only looks like a space",
+        ),
+        ("wait = \u{201c}busy\u{201d}", 8, "U+201C"),
     ] {
         assert_says(&refusal(&format!("{LINK}{line}")), (3, column), words);
     }

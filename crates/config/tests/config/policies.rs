@@ -6,7 +6,7 @@ use fairwire_config::Direction::{Down, Up};
 use fairwire_config::{Io, Link, Wait};
 use fairwire_sched::{Queue, Rate};
 
-use crate::{class, leaf, load, udp, with};
+use crate::{LINK, class, leaf, load, refusal, udp, with};
 
 #[test]
 fn a_link_alone_is_complete() {
@@ -84,6 +84,19 @@ fn classes_are_laid_out_depth_first_with_the_built_in_ones() {
         "home"
     );
     assert_eq!(leaf(&config, Down, &to("10.2.0.1:1").dscp(46)), "default");
+}
+
+#[test]
+fn a_parent_may_differ_in_letter_case_unless_that_is_ambiguous() {
+    let classes =
+        "[[class]]\nname = 'Z\u{fc}rich'\n[[class]]\nname = 'a'\nparent = 'Z\u{dc}RICH'\n";
+    let config = with(classes);
+    assert_eq!(
+        class(&config, "a", Up).parent,
+        config.names.find("Z\u{fc}rich")
+    );
+    let both = format!("{LINK}{classes}[[class]]\nname = 'z\u{fc}rich'");
+    assert!(refusal(&both).message.contains("did you mean"));
 }
 
 #[test]
