@@ -1,10 +1,11 @@
-//! The paper's table of flow bundle queues, and its queue of the bundles that wait for a worker.
+//! The paper's table of flow bundle queues.
 //!
 //! A worker owns a bundle by taking its state out of the table, so two can never own the same one.
 
-use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use crate::ready::{Pick, Ready, Weight};
 
 /// Ends the list of free nodes.
 const NONE: u32 = u32::MAX;
@@ -49,6 +50,7 @@ struct Queue {
     head: u32,
     tail: u32,
     len: u32,
+    weight: Weight,
 }
 
 struct Node<P> {
@@ -62,8 +64,10 @@ pub(crate) struct Bundles<P, S> {
     queues: Box<[Queue]>,
     nodes: Vec<Node<P>>,
     free: u32,
-    /// The bundles that have packets and no owner, longest waiting first.
-    ready: VecDeque<u32>,
+    /// The bundles that have packets and no owner.
+    ready: Ready,
+    /// The packets ever taken from the queues.
+    served: u64,
     queued: usize,
     owned: usize,
     crowding: Crowding,
@@ -76,7 +80,8 @@ impl<P, S> Bundles<P, S> {
             queues: vec![Queue::default(); states.len()].into(),
             nodes: Vec::with_capacity(capacity),
             free: NONE,
-            ready: VecDeque::with_capacity(states.len()),
+            ready: Ready::default(),
+            served: 0,
             queued: 0,
             owned: 0,
             states,
@@ -96,6 +101,12 @@ impl<P, S> Bundles<P, S> {
 
     pub fn has_packets(&self, bundle: usize) -> bool {
         self.queues[bundle].len > 0
+    }
+
+    /// The packets that a bundle has, and that all the others have.
+    pub fn backlogs(&self, bundle: usize) -> (usize, usize) {
+        let own = self.queues[bundle].len as usize;
+        (own, self.queued - own)
     }
 
     /// Whether a bundle waits for a worker.
@@ -133,7 +144,7 @@ impl<P, S> Bundles<P, S> {
         } else {
             queue.head = index;
             if self.states[bundle].is_some() {
-                self.ready.push_back(bundle as u32);
+                self.ready.push(bundle, queue.weight.rank(self.served));
             }
         }
         queue.tail = index;
@@ -142,9 +153,9 @@ impl<P, S> Bundles<P, S> {
         self.crowding.note(bundle, queue.len - 1, queue.len);
     }
 
-    /// Takes ownership of the bundle that has waited longest.
-    pub fn claim_next(&mut self) -> Option<Claim<S>> {
-        let bundle = self.ready.pop_front()? as usize;
+    /// Takes ownership of a bundle that waits.
+    pub fn claim(&mut self, pick: Pick) -> Option<Claim<S>> {
+        let bundle = self.ready.pop(pick)?;
         let state = self.states[bundle].take();
         self.owned += 1;
         Some(Claim {
@@ -168,16 +179,19 @@ impl<P, S> Bundles<P, S> {
         }
         (self.crowding).note(claim.bundle, queue.len, queue.len - count);
         queue.len -= count;
+        queue.weight.add(count as u16, self.served);
+        self.served += u64::from(count);
         claim.packets = count as usize;
         self.queued -= claim.packets;
     }
 
-    /// Gives up a bundle. If it has packets, it waits behind the others.
+    /// Gives up a bundle. If it has packets, it waits again.
     pub fn release(&mut self, claim: Claim<S>) {
         self.states[claim.bundle] = Some(claim.state);
         self.owned -= 1;
         if self.has_packets(claim.bundle) {
-            self.ready.push_back(claim.bundle as u32);
+            let rank = self.queues[claim.bundle].weight.rank(self.served);
+            self.ready.push(claim.bundle, rank);
         }
     }
 

@@ -15,8 +15,12 @@ pub(crate) struct Desk<W: Work> {
     pub opened: u64,
     /// The packets ever processed without an output.
     pub retired: u64,
-    /// The turns by which a bundle has outstayed its own since a waiting one was last served.
+    /// The turns that a large bundle has had while others waited and no worker came for them.
     pub overtime: u32,
+    /// Its worker is taken up with a dominant bundle, so even busy ones should come and borrow.
+    pub is_neglected: bool,
+    /// The turns since the last that went to the bundle that had waited longest.
+    pub turns: u32,
 }
 
 impl<W: Work> Desk<W> {
@@ -33,6 +37,8 @@ impl<W: Work> Desk<W> {
             opened: 0,
             retired: 0,
             overtime: 0,
+            is_neglected: false,
+            turns: 0,
         }
     }
 

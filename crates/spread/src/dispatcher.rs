@@ -55,7 +55,6 @@ pub fn assemble<W: Work>(
         options: *options,
         rooms: rooms.into(),
         bells: bells.collect::<Result<_, _>>().map_err(Error::Bell)?,
-        idle: Default::default(),
     });
     let workers = (0..options.workers).map(|index| Worker::new(index, work(index), &office));
     let workers = workers.collect();

@@ -58,6 +58,7 @@ mod models;
 mod office;
 mod options;
 mod pace;
+mod ready;
 mod spreader;
 mod sync;
 mod work;

@@ -1,7 +1,6 @@
 //! All that the dispatcher and the workers share.
 
 use std::sync::PoisonError;
-use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use crossbeam_utils::CachePadded;
@@ -16,8 +15,6 @@ pub(crate) struct Office<W: Work> {
     pub rooms: Box<[Room<W>]>,
     /// One for each worker.
     pub bells: Box<[CachePadded<Bell>]>,
-    /// How many workers found nothing to do when they last looked. It is a hint, and orders nothing.
-    pub idle: CachePadded<AtomicUsize>,
 }
 
 impl<W: Work> Office<W> {
@@ -46,6 +43,7 @@ pub(crate) struct Room<W: Work> {
     opened: CachePadded<AtomicU64>,
     retired: CachePadded<AtomicU64>,
     has_ready: CachePadded<AtomicBool>,
+    is_neglected: CachePadded<AtomicBool>,
 }
 
 impl<W: Work> Room<W> {
@@ -56,6 +54,7 @@ impl<W: Work> Room<W> {
             opened: AtomicU64::new(0).into(),
             retired: AtomicU64::new(0).into(),
             has_ready: AtomicBool::new(false).into(),
+            is_neglected: AtomicBool::new(false).into(),
         }
     }
 
@@ -78,6 +77,11 @@ impl<W: Work> Room<W> {
         self.has_ready.load(Relaxed)
     }
 
+    /// Whether those bundles wait behind a dominant one.
+    pub fn is_neglected(&self) -> bool {
+        self.is_neglected.load(Relaxed)
+    }
+
     pub fn has_work(&self) -> bool {
         self.has_ready() || self.posted.load(Relaxed) != self.opened.load(Relaxed)
     }
@@ -91,6 +95,9 @@ impl<W: Work> Room<W> {
         self.opened.store(desk.opened, Relaxed);
         if self.retired.load(Relaxed) != desk.retired {
             self.retired.store(desk.retired, Release);
+        }
+        if self.is_neglected() != desk.is_neglected {
+            self.is_neglected.store(desk.is_neglected, Relaxed);
         }
         if self.has_ready() != desk.bundles.has_ready() {
             self.has_ready.store(desk.bundles.has_ready(), Relaxed);

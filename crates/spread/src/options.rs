@@ -10,8 +10,8 @@ use crate::Error;
 /// Which worker takes which packet, and when.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Policy {
-    /// Each bundle has a home worker, which serves its bundles round-robin, for a bounded turn
-    /// each. A worker with nothing to do borrows bundles that are waiting for another.
+    /// Each bundle has a home worker, which serves its bundles for a bounded turn each, the
+    /// lightest first. A worker with nothing to do borrows bundles that are waiting for another.
     #[default]
     BoundedBundle,
     /// The hash fixes the worker, which takes its packets in order of arrival.
@@ -77,8 +77,8 @@ pub struct Options {
     pub policy: Policy,
     /// How many workers there are.
     pub workers: usize,
-    /// How many bundles the flows are hashed into: a power of two, best some hundred times the
-    /// number of workers.
+    /// How many bundles the flows are hashed into: a power of two. The flows of a bundle wait in
+    /// one queue, so the more there are, the fewer small flows share one with a huge flow.
     pub bundles: usize,
     /// How many packets may be outstanding: sent, and neither processed without an output nor
     /// collected as one.
@@ -126,7 +126,7 @@ impl Default for Options {
         Self {
             policy: Policy::default(),
             workers: 1,
-            bundles: 1024,
+            bundles: 1 << 14,
             capacity: 4096,
             turn: Duration::from_micros(50),
         }

@@ -1,64 +1,93 @@
 //! What a worker claims under the bounded-bundle policy.
 
-use std::sync::atomic::Ordering::Relaxed;
-
 use super::{Hand, Seat};
 use crate::Work;
+use crate::desk::Desk;
 use crate::pace::Pace;
+use crate::ready::Pick;
 
-/// How many turns in a row a bundle may keep its worker in the hope that an idle one takes those
-/// that wait. An idle worker may be on a vacation, or off its CPU.
+/// One turn in this many goes to the bundle that has waited longest, however heavy it is.
+const ELDEST: u32 = 8;
+/// The turns for which the bundle with most of a desk's packets may leave the rest to borrowers
+/// that do not come. It costs less for them to take the small bundles than for the large to move.
 const OVERTIME: u32 = 4;
+/// Such a bundle is dominant once it has this many packets, or half the room if that is less.
+const DOMINANT: usize = 2048;
 
-/// Claims from the worker's own desk, whose states its cache holds, and only failing that borrows.
+/// What a worker may claim at a visit.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Take {
+    Any,
+    /// More of the bundle in hand, if that has a right to stay.
+    More,
+    Nothing,
+}
+
+/// Claims from the worker's own desk, whose states its cache holds. It borrows if that has nothing,
+/// and on every other turn from a desk whose own worker is taken up with a dominant bundle.
 pub(super) fn claim<W: Work>(seat: &Seat<W>, hand: &mut Hand<W>, pace: &Pace) {
-    let has_own = || seat.office.rooms[seat.home].has_work();
+    let rooms = &seat.office.rooms;
+    let has_own = || rooms[seat.home].has_work();
+    let was_home = hand.room == seat.home;
+    let neglected = seat
+        .lenders()
+        .find(|&r| was_home && rooms[r].is_neglected());
     if !hand.is_empty() {
-        let room = hand.room;
-        visit(seat, hand, pace, room, room == seat.home || !has_own());
+        let take = match neglected {
+            Some(_) => Take::More,
+            None if was_home || !has_own() => Take::Any,
+            None => Take::Nothing,
+        };
+        visit(seat, hand, pace, hand.room, take);
     }
-    if hand.is_empty() && has_own() {
-        visit(seat, hand, pace, seat.home, true);
-    }
-    let mut lenders = seat.lenders();
+    let own = std::iter::once(seat.home).filter(|_| has_own());
+    let mut choices = neglected.into_iter().chain(own).chain(seat.lenders());
     while hand.is_empty()
-        && let Some(room) = lenders.next()
+        && let Some(room) = choices.next()
     {
-        visit(seat, hand, pace, room, true);
+        visit(seat, hand, pace, room, Take::Any);
     }
 }
 
-/// Hands back what the worker holds of a room's desk and, if it `stays`, claims about a turn's worth.
-fn visit<W: Work>(seat: &Seat<W>, hand: &mut Hand<W>, pace: &Pace, index: usize, stays: bool) {
+/// Hands back what the worker holds of a room's desk, and claims what it may `take` there.
+fn visit<W: Work>(seat: &Seat<W>, hand: &mut Hand<W>, pace: &Pace, index: usize, take: Take) {
     let room = &seat.office.rooms[index];
     let mut place = room.enter();
     let Some(desk) = place.as_deref_mut() else {
         return;
     };
     hand.room = index;
-    let (mail, stride, at_home) = (room.mail(desk), pace.stride(), index == seat.home);
+    let (mail, has_peers) = (room.mail(desk), seat.office.bells.len() > 1);
 
     // A backlog that takes less than a turn starves nobody, and is not worth sorting.
-    let is_short = at_home && mail + desk.bundles.queued() <= pace.fits();
+    let is_short = index == seat.home && mail + desk.bundles.queued() <= pace.fits();
     if !is_short {
         desk.sort(mail);
     }
 
     if let Some(last) = hand.settle(desk) {
-        // It costs less for an idle worker to take the small bundles than for this one to move.
-        if stays
-            && desk.bundles.has_packets(last.bundle)
-            && desk.overtime < OVERTIME
-            && seat.office.idle.load(Relaxed) > 0
-        {
-            desk.overtime += u32::from(desk.bundles.has_ready());
-            hand.add(desk, last, stride);
+        desk.is_neglected &= index != seat.home;
+        let (own, others) = desk.bundles.backlogs(last.bundle);
+        let may_stay = take != Take::Nothing && has_peers && !is_short && own > others;
+        // Only one worker at a time can serve a bundle, so one that fills the room holds them all
+        // back, and must never pause for long.
+        let is_dominant = own >= DOMINANT.min(seat.office.options.capacity / 2);
+        if may_stay && desk.overtime < OVERTIME && (is_dominant || others <= pace.fits()) {
+            desk.is_neglected = is_dominant;
+            desk.overtime = if others > 0 { desk.overtime + 1 } else { 0 };
+            hand.add(desk, last, pace.stride());
+        } else if may_stay && is_dominant {
+            desk.is_neglected = true;
+            take_turn(desk, hand, pace);
+            desk.overtime *= u32::from(desk.bundles.has_ready());
+            hand.add(desk, last, pace.stride());
         } else {
             desk.bundles.release(last);
         }
     }
 
-    if stays && hand.is_empty() {
+    if take == Take::Any && hand.is_empty() {
+        desk.overtime = 0;
         if is_short && !desk.bundles.has_ready() {
             if mail > 0 && desk.bundles.is_at_rest() {
                 room.publish(desk);
@@ -66,18 +95,27 @@ fn visit<W: Work>(seat: &Seat<W>, hand: &mut Hand<W>, pace: &Pace, index: usize,
             }
             desk.sort(mail);
         }
-        while let Some(claim) = desk.bundles.claim_next() {
-            desk.overtime = 0;
-            if hand.add(desk, claim, stride) >= stride {
-                break;
-            }
-        }
+        take_turn(desk, hand, pace);
     }
 
     room.publish(desk);
     let leaves_work = desk.bundles.has_ready();
     drop(place);
-    if leaves_work && seat.office.bells.len() > 1 {
+    if leaves_work && has_peers {
         seat.office.wake_any();
+    }
+}
+
+/// Claims about a turn's worth of the bundles that wait.
+fn take_turn<W: Work>(desk: &mut Desk<W>, hand: &mut Hand<W>, pace: &Pace) {
+    desk.turns = (desk.turns + 1) % ELDEST;
+    let pick = match desk.turns {
+        0 => Pick::Eldest,
+        _ => Pick::Lightest,
+    };
+    while let Some(claim) = desk.bundles.claim(pick) {
+        if hand.add(desk, claim, pace.stride()) >= pace.stride() {
+            break;
+        }
     }
 }

@@ -26,8 +26,8 @@ impl<W: Work> Hand<W> {
     pub fn new() -> Self {
         Self {
             room: 0,
-            claims: Vec::with_capacity(STRIDE),
-            packets: Vec::with_capacity(2 * STRIDE),
+            claims: Vec::with_capacity(STRIDE + 1),
+            packets: Vec::with_capacity(3 * STRIDE),
             whole: None,
             done: 0,
             outputs: Vec::new(),

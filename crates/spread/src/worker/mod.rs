@@ -6,7 +6,6 @@ mod paper;
 
 use std::os::fd::BorrowedFd;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 
 use fairwire_metronome::{Polled, Queue, clock};
 
@@ -29,7 +28,6 @@ struct Seat<W: Work> {
     index: usize,
     /// The room that its packets are posted to.
     home: usize,
-    idle: bool,
 }
 
 impl<W: Work> Worker<W> {
@@ -42,7 +40,6 @@ impl<W: Work> Worker<W> {
                 office: office.clone(),
                 index,
                 home: index % office.rooms.len(),
-                idle: false,
             },
         }
     }
@@ -53,7 +50,7 @@ impl<W: Work> Worker<W> {
     /// The claim lasts until the next step, so in virtual time it lasts as long as the work does.
     /// Only a step that processes nothing leaves the worker holding nothing.
     pub fn step(&mut self, clock: impl Fn() -> u64) -> Polled {
-        let (seat, hand) = (&mut self.seat, &mut self.hand);
+        let (seat, hand) = (&self.seat, &mut self.hand);
         let options = &seat.office.options;
         hand.return_desk(&seat.office.rooms[seat.home]);
         match options.policy {
@@ -64,7 +61,6 @@ impl<W: Work> Worker<W> {
         }
         // Room comes back to the dispatcher in parts, so that it can fill one while we empty another.
         let most = options.capacity.div_ceil(8);
-        seat.set_idle(hand.is_empty());
         hand.run(&mut self.work, &mut self.pace, most, clock)
     }
 
@@ -86,16 +82,6 @@ impl<W: Work> Seat<W> {
             .chain(0..self.home)
             .filter(|&room| rooms[room].has_ready())
     }
-
-    fn set_idle(&mut self, idle: bool) {
-        if self.idle != idle && self.office.options.policy == Policy::BoundedBundle {
-            self.idle = idle;
-            match idle {
-                true => self.office.idle.fetch_add(1, Relaxed),
-                false => self.office.idle.fetch_sub(1, Relaxed),
-            };
-        }
-    }
 }
 
 impl<W: Work> Queue for Worker<W> {
@@ -103,10 +89,9 @@ impl<W: Work> Queue for Worker<W> {
         self.seat.office.bells[self.seat.index].disarm();
         let mut polled = self.step(clock::now);
         if polled.packets > 0 && !polled.more {
-            let seat = &mut self.seat;
+            let seat = &self.seat;
             self.hand.return_desk(&seat.office.rooms[seat.home]);
             polled.more = seat.lenders().next().is_some();
-            seat.set_idle(!polled.more);
         }
         polled
     }

@@ -4,6 +4,7 @@ use super::{Hand, Seat};
 use crate::Work;
 use crate::desk::Desk;
 use crate::pace::STRIDE;
+use crate::ready::Pick;
 
 /// Section 3.1: the packets that were hashed to this worker, in order of arrival.
 pub(super) fn direct_hash<W: Work>(seat: &Seat<W>, hand: &mut Hand<W>) {
@@ -32,7 +33,7 @@ pub(super) fn packet_handoff<W: Work>(seat: &Seat<W>, hand: &mut Hand<W>) {
         let mut desk = seat.office.rooms[0].enter();
         let desk = desk.as_mut().expect("a shared desk is never taken whole");
         desk.bundles.push(desk.bundles.of(flow), packet);
-        if let Some(claim) = desk.bundles.claim_next() {
+        if let Some(claim) = desk.bundles.claim(Pick::Eldest) {
             hand.add(desk, claim, 1);
             return;
         }
@@ -44,7 +45,7 @@ pub(super) fn last_flow_bundle<W: Work>(seat: &Seat<W>, hand: &mut Hand<W>) {
     visit(seat, hand, |desk, hand, mail| {
         desk.sort(mail);
         if !go_on(desk, hand)
-            && let Some(claim) = desk.bundles.claim_next()
+            && let Some(claim) = desk.bundles.claim(Pick::Eldest)
         {
             hand.add(desk, claim, STRIDE);
         }

@@ -84,13 +84,48 @@ fn bounded_bundle_lends_small_flows_and_keeps_the_large_one() {
 }
 
 #[test]
-fn bounded_bundle_does_not_wait_for_ever_for_an_idle_worker() {
+fn bounded_bundle_does_not_wait_for_ever_for_a_borrower() {
     let mut rig = Rig::new(options(Policy::BoundedBundle, 2)).warmed();
     rig.send([0; 500]);
     rig.step(0);
     rig.send([2]);
     let place = rig.drain(0).iter().position(|&flow| flow == 2);
     assert!(place.is_some_and(|place| place <= 40), "{place:?}");
+}
+
+#[test]
+fn bounded_bundle_gives_a_dominant_bundle_every_other_turn_but_no_more() {
+    let mut rig = Rig::new(options(Policy::BoundedBundle, 2)).warmed();
+    rig.send([0; 2600]);
+    rig.step(0);
+    rig.send((1..=400).map(|flow| 2 * flow));
+    let huge = rig.drain(0)[100..700]
+        .iter()
+        .filter(|&&flow| flow == 0)
+        .count();
+    assert!((290..=310).contains(&huge), "{huge}");
+}
+
+#[test]
+fn bounded_bundle_serves_light_bundles_first_but_not_only() {
+    let mut rig = Rig::new(options(Policy::BoundedBundle, 1)).warmed();
+    rig.send([0; 1000]);
+    rig.send(1..=1000);
+    let order = rig.drain(0);
+    let heavy = order[..800].iter().filter(|&&flow| flow == 0).count();
+    assert!((9..=100).contains(&heavy), "{heavy}");
+}
+
+#[test]
+fn bounded_bundle_has_a_busy_worker_help_the_neighbours_of_a_dominant_bundle() {
+    let mut rig = Rig::new(options(Policy::BoundedBundle, 2)).warmed();
+    rig.send([0; 2500]);
+    rig.send([1, 3, 5].repeat(100));
+    rig.step(0);
+    rig.step(1);
+    rig.send([2]);
+    assert!(!rig.step(0).contains(&2));
+    assert_eq!(rig.step(1), [2]);
 }
 
 #[test]
