@@ -15,6 +15,7 @@ mod experiments;
 mod pipeline;
 mod sched;
 mod shares;
+mod spread;
 mod stalls;
 mod subscribers;
 mod tree;
@@ -47,6 +48,10 @@ pub enum Suite {
     Stalls(stalls::Args),
     /// CPU, delay and loss of each way to wait, in memory or on veth
     Wait(wait::Args),
+    /// Packets a second dispatched to one idle worker, in memory
+    Spread(spread::dispatch::Args),
+    /// Throughput and latency of deep inspection on workers, on a capture in memory or modelled
+    Dpi(spread::harness::Args),
 }
 
 impl Suite {
@@ -63,6 +68,8 @@ impl Suite {
             Self::Delay(args) => experiments::delay(&args, report),
             Self::Stalls(args) => stalls::run(&args, report),
             Self::Wait(args) => wait::run(&args, report),
+            Self::Spread(args) => spread::dispatch::run(&args, report),
+            Self::Dpi(args) => spread::harness::run(&args, report),
         }
     }
 }
