@@ -1,0 +1,12 @@
+//! The scheduler in virtual time, against plain reference models.
+
+mod algorithms;
+mod changes;
+mod equations;
+mod flow_queues;
+mod fluid;
+mod link;
+mod overflow;
+mod rates;
+mod trees;
+mod water_filling;
