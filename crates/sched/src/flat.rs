@@ -1,29 +1,33 @@
 //! The tree of depth one: FIFOs that share the link by weight, and pay for nothing else.
 
-use crate::algorithm::{Algorithm, Any, with_algorithm};
+use crate::algorithm::{Algorithm, Any, Turn, with_algorithm};
 use crate::pace::Pace;
+use crate::packet::{FULL_FRAME, planned_len};
 use crate::queue::{Fifo, Overflow, Pool, Queues, Size};
-use crate::{Cause, ClassId, Departure, Dropped, Nanos, Packet, Queue, Tree, Weight};
+use crate::{Cause, ClassId, Departure, Dropped, MAX_LEN, Nanos, Packet, Queue, Tree, Weight};
 
 #[derive(Clone, Copy, Default)]
 struct Leaf {
     packets: Fifo,
     /// 0 for a class that was removed.
     limit: u32,
+    /// The longest packet that the algorithm knows to expect.
+    largest: u32,
 }
 
-pub(crate) struct Flat {
+pub(crate) struct Flat<H> {
     algorithm: Any,
     leaves: Vec<Leaf>,
+    pool: Pool<H>,
     overflow: Overflow,
 }
 
-impl Flat {
+impl<H> Flat<H> {
     pub fn new(tree: &Tree) -> Self {
-        let algorithm = Any::new(tree.algorithm);
         let mut flat = Self {
-            algorithm,
-            leaves: Vec::new(),
+            algorithm: Any::new(tree.algorithm),
+            leaves: Vec::with_capacity(tree.classes.len()),
+            pool: Pool::new(tree.limits),
             overflow: Overflow::default(),
         };
         for (id, class) in (0..).map(ClassId).zip(&tree.classes) {
@@ -39,7 +43,11 @@ impl Flat {
     pub fn open(&mut self, class: ClassId, weight: Weight) {
         self.leaves
             .resize(self.leaves.len().max(class.index() + 1), Leaf::default());
-        self.leaves[class.index()].limit = u32::MAX;
+        self.leaves[class.index()] = Leaf {
+            packets: Fifo::default(),
+            limit: u32::MAX,
+            largest: FULL_FRAME,
+        };
         self.set_weight(class, weight);
     }
 
@@ -58,135 +66,187 @@ impl Flat {
             .leaves
             .get(class.index())
             .filter(|leaf| leaf.limit > 0)?;
-        Some(leaf.packets.size.packets)
+        Some(leaf.packets.size.packets())
     }
 
     #[inline]
-    pub fn enqueue<H>(
+    pub fn len(&self) -> usize {
+        self.pool.len()
+    }
+
+    pub fn into_packets(self) -> impl Iterator<Item = (H, ClassId, u32)> {
+        self.pool.into_packets()
+    }
+
+    #[inline]
+    pub fn enqueue(
         &mut self,
-        pool: &mut Pool<H>,
-        packets: impl Iterator<Item = Packet<H>>,
+        mut packets: impl Iterator<Item = Packet<H>>,
         dropped: &mut Vec<Dropped<H>>,
     ) {
-        let Self {
-            algorithm,
-            leaves,
-            overflow,
-        } = self;
-        with_algorithm!(algorithm, algorithm => {
-            enqueue(algorithm, leaves, overflow, pool, packets, dropped);
-        });
+        loop {
+            let Self {
+                algorithm,
+                leaves,
+                pool,
+                ..
+            } = self;
+            let unusual = with_algorithm!(algorithm, algorithm => enqueue(algorithm, leaves, pool, &mut packets));
+            let Some(packet) = unusual else { return };
+            self.admit(packet, dropped);
+        }
+    }
+
+    /// Drops a packet that `enqueue` stopped at, or prepares for it and queues it.
+    #[cold]
+    fn admit(&mut self, packet: Packet<H>, dropped: &mut Vec<Dropped<H>>) {
+        let (class, len) = (packet.class, packet.len);
+        let leaf = self.leaves.get_mut(class.index());
+        let Some(leaf) = leaf.filter(|leaf| leaf.limit > 0 && packet.fits(MAX_LEN)) else {
+            return dropped.push(packet.dropped(Cause::Invalid));
+        };
+        if leaf.packets.size.packets() >= leaf.limit {
+            return dropped.push(packet.dropped(Cause::Limit));
+        }
+        if len > leaf.largest {
+            leaf.largest = planned_len(len);
+            self.algorithm.set_largest(class.0, leaf.largest);
+        }
+        if !Overflow::make_room(self, (class, len), dropped) {
+            return dropped.push(packet.dropped(Cause::Full));
+        }
+        push(
+            &mut self.algorithm,
+            &mut self.leaves[class.index()],
+            &mut self.pool,
+            packet,
+        );
     }
 
     #[inline]
-    pub fn dequeue<H>(
+    pub fn dequeue(
         &mut self,
-        pool: &mut Pool<H>,
         link: &mut Pace,
         (now, max): (Nanos, usize),
         send: impl FnMut(Departure<H>),
     ) -> usize {
-        with_algorithm!(&mut self.algorithm, algorithm => {
-            dequeue(algorithm, &mut self.leaves, pool, link, (now, max), send)
-        })
+        let (Some(budget), 1..) = (link.budget(now), max) else {
+            return 0;
+        };
+        let Self {
+            algorithm,
+            leaves,
+            pool,
+            ..
+        } = self;
+        with_algorithm!(algorithm, algorithm => dequeue(algorithm, leaves, pool, link, (budget, max), send))
     }
 }
 
+#[inline(always)]
+fn push<H, A: Algorithm + ?Sized>(
+    algorithm: &mut A,
+    leaf: &mut Leaf,
+    pool: &mut Pool<H>,
+    packet: Packet<H>,
+) {
+    let Packet {
+        handle, class, len, ..
+    } = packet;
+    algorithm.arrived(class.0);
+    if leaf.packets.push(pool, handle, class, len) {
+        algorithm.activate(class.0, len);
+    }
+}
+
+/// Queues packets up to one that needs more than that, and returns it.
 // Each loop is a function of its own, so that its arguments are known not to overlap.
 #[inline(never)]
 fn enqueue<H, A: Algorithm + ?Sized>(
     algorithm: &mut A,
     leaves: &mut [Leaf],
-    overflow: &mut Overflow,
     pool: &mut Pool<H>,
-    packets: impl Iterator<Item = Packet<H>>,
-    dropped: &mut Vec<Dropped<H>>,
-) {
-    packets.for_each(|packet| {
-        let (class, len) = (packet.class, packet.len);
-        let Some(leaf) = leaves.get(class.index()).filter(|_| packet.has_valid_len()) else {
-            return refuse(packet, Cause::Invalid, dropped);
-        };
-        if leaf.packets.size.packets >= leaf.limit {
-            return refuse(
-                packet,
-                if leaf.limit == 0 {
-                    Cause::Invalid
-                } else {
-                    Cause::Limit
-                },
-                dropped,
-            );
-        }
-        if !pool.has_room(len)
-            && !overflow.make_room(
-                pool,
-                &mut (&mut *algorithm, &mut *leaves),
-                (class, len),
-                dropped,
-            )
-        {
-            return refuse(packet, Cause::Full, dropped);
-        }
-        let queue = &mut leaves[class.index()].packets;
-        let was_idle = queue.size.packets == 0;
-        queue.push(pool, packet, 0);
-        algorithm.arrived(class.0);
-        if was_idle {
-            algorithm.activate(class.0, len);
-        }
-    });
+    packets: &mut impl Iterator<Item = Packet<H>>,
+) -> Option<Packet<H>> {
+    packets.find_map(
+        #[inline(always)]
+        |packet| match leaves.get_mut(packet.class.index()) {
+            Some(leaf)
+                if packet.fits(leaf.largest)
+                    && leaf.packets.size.packets() < leaf.limit
+                    && pool.has_room(packet.len) =>
+            {
+                push(algorithm, leaf, pool, packet);
+                None
+            }
+            _ => Some(packet),
+        },
+    )
 }
 
-#[inline(always)]
-fn refuse<H>(packet: Packet<H>, cause: Cause, dropped: &mut Vec<Dropped<H>>) {
-    std::hint::cold_path();
-    dropped.push(packet.dropped(cause));
-}
-
+/// Sends up to `max` packets, each of which has at most `budget` bytes ahead of it.
 #[inline(never)]
 fn dequeue<H, A: Algorithm + ?Sized>(
     algorithm: &mut A,
     leaves: &mut [Leaf],
     pool: &mut Pool<H>,
     link: &mut Pace,
-    (now, max): (Nanos, usize),
+    (budget, max): (u64, usize),
     mut send: impl FnMut(Departure<H>),
 ) -> usize {
-    let mut clock = *link;
-    let mut sent = 0;
-    while sent < max && clock.is_free(now) {
-        let Some(flow) = algorithm.pick() else { break };
-        let queue = &mut leaves[flow as usize].packets;
-        let (handle, len) = queue
-            .pop(pool)
-            .expect("an algorithm picks only active flows");
-        algorithm.served(flow, len, queue.head_len(pool));
-        send(Departure {
-            handle,
-            class: ClassId(flow),
-            len,
-            at: clock.free_at(),
-            marked: false,
-        });
-        clock.send(len);
-        sent += 1;
+    let start = *link;
+    // The bytes sent, and how many more packets may be.
+    let mut progress = (0, max);
+    let goes_on = |(sent, room): (u64, usize)| sent <= budget && room > 0;
+    while goes_on(progress)
+        && let Some(Turn { flow, bytes }) = algorithm.pick()
+    {
+        let before = progress.0;
+        let end = before + u64::from(bytes);
+        let next = leaves[flow as usize].packets.pop_while(
+            pool,
+            &mut progress,
+            #[inline(always)]
+            |(sent, room), handle, len| {
+                let at = start.after(*sent).free_at();
+                send(Departure {
+                    handle,
+                    class: ClassId(flow),
+                    len,
+                    at,
+                    marked: false,
+                });
+                (*sent, *room) = (*sent + u64::from(len), *room - 1);
+            },
+            |&progress, next| progress.0 + u64::from(next) <= end && goes_on(progress),
+        );
+        algorithm.served(flow, (progress.0 - before) as u32, next);
     }
-    *link = clock;
-    sent
+    *link = start.after(progress.0);
+    max - progress.1
 }
 
-impl<H, A: Algorithm + ?Sized> Queues<H> for (&mut A, &mut [Leaf]) {
+impl<H> Queues<H> for Flat<H> {
+    type Handle = H;
+
+    fn pool(&self) -> &Pool<H> {
+        &self.pool
+    }
+
+    fn overflow(&mut self) -> &mut Overflow {
+        &mut self.overflow
+    }
+
     fn size(&self, class: ClassId) -> Size {
-        self.1[class.index()].packets.size
+        self.leaves[class.index()].packets.size
     }
 
     fn separates_flows(&self, _class: ClassId) -> bool {
         false
     }
 
-    fn evict(&mut self, pool: &mut Pool<H>, class: ClassId) -> Option<(H, u32)> {
-        self.0.withdrawn(class.0);
-        self.1[class.index()].packets.pop(pool)
+    fn evict(&mut self, class: ClassId) -> Option<(H, u32)> {
+        self.algorithm.withdrawn(class.0);
+        self.leaves[class.index()].packets.pop(&mut self.pool)
     }
 }

@@ -46,7 +46,7 @@ mod scheduler;
 mod tree;
 mod units;
 
-pub use algorithm::{Algorithm, Kind};
+pub use algorithm::{Algorithm, Kind, Turn};
 pub use bounds::Bound;
 pub use error::Error;
 pub use overhead::{Cells, Overhead};

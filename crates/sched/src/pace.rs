@@ -43,9 +43,23 @@ impl Pace {
         self.free_at <= fine(now) | Fine::from(u32::MAX)
     }
 
+    /// The most bytes that may go ahead of a packet which starts by `now`, or `None` if none does.
+    #[inline]
+    pub fn budget(&self, now: Nanos) -> Option<u64> {
+        let time = (fine(now) | Fine::from(u32::MAX)).checked_sub(self.free_at)?;
+        Some(u64::try_from(time).unwrap_or(u64::MAX) / self.byte)
+    }
+
+    /// The same clock, `bytes` later.
+    #[inline]
+    pub fn after(mut self, bytes: u64) -> Self {
+        self.free_at += Fine::from(bytes) * Fine::from(self.byte);
+        self
+    }
+
     #[inline]
     pub fn send(&mut self, len: u32) {
-        self.free_at += Fine::from(len) * Fine::from(self.byte);
+        *self = self.after(len.into());
     }
 
     /// Gives up whatever was not sent before `time`.

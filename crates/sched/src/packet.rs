@@ -48,9 +48,10 @@ impl<H> Packet<H> {
         }
     }
 
+    /// Whether its length is from 1 to `largest`.
     #[inline]
-    pub(crate) const fn has_valid_len(&self) -> bool {
-        self.len.wrapping_sub(1) < MAX_LEN
+    pub(crate) const fn fits(&self, largest: u32) -> bool {
+        self.len.wrapping_sub(1) < largest
     }
 
     #[inline]

@@ -3,23 +3,21 @@
 use crate::flat::Flat;
 use crate::hierarchy::Hierarchy;
 use crate::pace::Pace;
-use crate::queue::Pool;
+
 use crate::{Cause, ClassId, Departure, Dropped, Error, MAX_CLASSES, Nanos, Packet, Tree, Weight};
 
-enum Shape {
-    Flat(Box<Flat>),
-    Hierarchy(Box<Hierarchy>),
+enum Shape<H> {
+    Flat(Box<Flat<H>>),
+    Hierarchy(Box<Hierarchy<H>>),
 }
 
 /// Runs a [`Tree`] over the caller's packet handles, of type `H`.
 ///
-/// It keeps an `Option<H>` for each packet, and is fastest if that takes 8 bytes or less. Times
-/// may start anywhere, and should not go backwards.
+/// It is fastest with handles of 4 bytes, and fast with 8. Times may start anywhere, and should not go backwards.
 pub struct Scheduler<H> {
-    pool: Pool<H>,
     link: Pace,
     catch_up: Nanos,
-    shape: Shape,
+    shape: Shape<H>,
     classes: usize,
     /// Removed classes whose numbers can be used again.
     vacant: Vec<ClassId>,
@@ -30,7 +28,6 @@ impl<H> Scheduler<H> {
     pub fn new(tree: &Tree) -> Result<Self, Error> {
         tree.validate()?;
         Ok(Self {
-            pool: Pool::new(tree.limits),
             link: Pace::new(tree.rate.bits_per_second()),
             catch_up: tree.catch_up,
             shape: if tree.is_flat() {
@@ -58,9 +55,9 @@ impl<H> Scheduler<H> {
         self.link.limit_lag(now, self.catch_up);
         let packets = packets.into_iter();
         match &mut self.shape {
-            Shape::Flat(flat) => flat.enqueue(&mut self.pool, packets, dropped),
+            Shape::Flat(flat) => flat.enqueue(packets, dropped),
             Shape::Hierarchy(tree) => {
-                tree.enqueue(&mut self.pool, (now, self.link.free_at()), packets, dropped);
+                tree.enqueue((now, self.link.free_at()), packets, dropped);
             }
         }
     }
@@ -75,11 +72,11 @@ impl<H> Scheduler<H> {
         dropped: &mut Vec<Dropped<H>>,
         send: impl FnMut(Departure<H>),
     ) -> usize {
-        let Self { pool, link, .. } = self;
+        let link = &mut self.link;
         link.limit_lag(now, self.catch_up);
         match &mut self.shape {
-            Shape::Flat(flat) => flat.dequeue(pool, link, (now, max), send),
-            Shape::Hierarchy(tree) => tree.dequeue(pool, link, (now, max), dropped, send),
+            Shape::Flat(flat) => flat.dequeue(link, (now, max), send),
+            Shape::Hierarchy(tree) => tree.dequeue(link, (now, max), dropped, send),
         }
     }
 
@@ -97,7 +94,10 @@ impl<H> Scheduler<H> {
     /// How many packets are queued.
     #[inline]
     pub fn len(&self) -> usize {
-        self.pool.len()
+        match &self.shape {
+            Shape::Flat(flat) => flat.len(),
+            Shape::Hierarchy(tree) => tree.len(),
+        }
     }
 
     /// Whether no packet is queued.
@@ -133,7 +133,8 @@ impl<H> Scheduler<H> {
         Ok(class)
     }
 
-    /// Changes a class's weight, from its next turn at the latest.
+    /// Changes a class's weight. If it has packets, this may take time in proportion to the number
+    /// of its siblings that do too.
     pub fn set_weight(&mut self, class: ClassId, weight: Weight) -> Result<(), Error> {
         self.find(class)?;
         match &mut self.shape {
@@ -170,6 +171,9 @@ impl<H> Scheduler<H> {
             len,
             cause: Cause::Drained,
         };
-        self.pool.into_packets().map(dropped).for_each(hand_back);
+        match self.shape {
+            Shape::Flat(flat) => flat.into_packets().map(dropped).for_each(hand_back),
+            Shape::Hierarchy(tree) => tree.into_packets().map(dropped).for_each(hand_back),
+        }
     }
 }

@@ -81,14 +81,16 @@ pub struct Limits {
 
 impl Limits {
     /// The largest pool.
-    pub const MAX_PACKETS: u32 = 1 << 24;
+    pub const MAX_PACKETS: u32 = 1 << 23;
+    /// The most bytes that a pool holds, whatever its limit: 256 GiB.
+    pub const MAX_BYTES: u64 = (1 << 38) - 1;
 }
 
 impl Default for Limits {
     fn default() -> Self {
         Self {
             packets: 1 << 18,
-            bytes: u64::MAX,
+            bytes: Self::MAX_BYTES,
         }
     }
 }

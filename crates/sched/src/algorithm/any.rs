@@ -1,6 +1,6 @@
 //! An algorithm chosen at run time, with the built-in ones called directly.
 
-use super::{Algorithm, Drr, Fifo, Kind, Qfq, QfqPlus, Wf2qPlus};
+use super::{Algorithm, Drr, Fifo, Kind, Qfq, QfqPlus, Turn, Wf2qPlus};
 use crate::Weight;
 
 #[repr(u8)] // A plain tag is quicker to read than one folded into a field.
@@ -55,13 +55,28 @@ impl Algorithm for Any {
     }
 
     #[inline(always)]
-    fn pick(&mut self) -> Option<u32> {
+    fn pick(&mut self) -> Option<Turn> {
         with_algorithm!(self, algorithm => algorithm.pick())
     }
 
     #[inline(always)]
-    fn served(&mut self, flow: u32, len: u32, next: Option<u32>) {
-        with_algorithm!(self, algorithm => algorithm.served(flow, len, next));
+    fn served(&mut self, flow: u32, bytes: u32, next: Option<u32>) {
+        with_algorithm!(self, algorithm => algorithm.served(flow, bytes, next));
+    }
+
+    fn set_largest(&mut self, flow: u32, len: u32) {
+        with_algorithm!(self, algorithm => algorithm.set_largest(flow, len));
+    }
+
+    #[inline(always)]
+    fn prefetch(&self, flow: u32) {
+        match self {
+            Self::Qfq(algorithm) => algorithm.prefetch(flow),
+            Self::QfqPlus(algorithm) => algorithm.prefetch(flow),
+            Self::Wf2qPlus(algorithm) => algorithm.prefetch(flow),
+            Self::Custom(algorithm) => algorithm.prefetch(flow),
+            Self::Fifo(_) | Self::Drr(_) => {}
+        }
     }
 
     fn arrived(&mut self, flow: u32) {

@@ -2,46 +2,33 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use super::{Algorithm, NONE, entry};
+use super::{Algorithm, Turn, entry};
 use crate::Weight;
 use crate::packet::FULL_FRAME;
 
 /// Deficits count 2⁻²⁴ bytes, so that quanta keep their ratio whatever the smallest weight is.
 const FRACTION: u32 = 24;
 
-/// An active flow.
+/// An active flow, and the length of its first packet.
 #[derive(Clone, Copy)]
-struct Turn {
+struct Waiting {
     flow: u32,
     head: u32,
-    /// The deficit less the head packet: the flow may send while this is not negative.
-    spare: i64,
+    deficit: i64,
 }
 
+#[derive(Default)]
 pub(crate) struct Drr {
-    current: Turn,
-    ring: VecDeque<Turn>,
+    /// The deficit of the flow that was picked.
+    deficit: i64,
+    ring: VecDeque<Waiting>,
     weights: Vec<u32>,
     /// The quantum of weight 1, such that the smallest weight in use gets one full frame.
     unit: i64,
     /// How many flows have each weight.
     census: BTreeMap<u32, u32>,
-}
-
-impl Default for Drr {
-    fn default() -> Self {
-        Self {
-            current: Turn {
-                flow: NONE,
-                head: 0,
-                spare: 0,
-            },
-            ring: VecDeque::new(),
-            weights: Vec::new(),
-            unit: 0,
-            census: BTreeMap::new(),
-        }
-    }
+    /// The weight under which each flow is in the census, or 0.
+    counted: Vec<u32>,
 }
 
 #[inline]
@@ -49,10 +36,19 @@ fn fixed(bytes: u32) -> i64 {
     i64::from(bytes) << FRACTION
 }
 
+impl Drr {
+    #[inline]
+    fn quantum(&self, flow: u32) -> i64 {
+        i64::from(self.weights[flow as usize]) * self.unit
+    }
+}
+
 impl Algorithm for Drr {
     fn set_weight(&mut self, flow: u32, weight: Option<Weight>) {
         let new = weight.map_or(0, Weight::get);
-        let old = std::mem::replace(entry(&mut self.weights, flow), new);
+        // A flow that has left may still be active, and needs a quantum to be picked and let go.
+        *entry(&mut self.weights, flow) = if new > 0 { new } else { Weight::MAX.get() };
+        let old = std::mem::replace(entry(&mut self.counted, flow), new);
         if let Some(count) = self.census.get_mut(&old) {
             *count -= 1;
             if *count == 0 {
@@ -68,48 +64,62 @@ impl Algorithm for Drr {
             .next()
             .map_or(1, |&weight| i64::from(weight));
         self.unit = (fixed(FULL_FRAME) + smallest - 1) / smallest;
-        // A turn under way must not outlast the quantum that it would get now.
-        if let Some(&weight) = self.weights.get(self.current.flow as usize) {
-            self.current.spare = self.current.spare.min(i64::from(weight) * self.unit);
+        // A turn that was cut short must not owe more than the quantum that resumes it.
+        if let Some(&Waiting { flow, deficit, .. }) = self.ring.front() {
+            self.ring[0].deficit = deficit.max(-self.quantum(flow));
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn activate(&mut self, flow: u32, len: u32) {
-        self.ring.push_back(Turn {
+        self.ring.push_back(Waiting {
             flow,
             head: len,
-            spare: -fixed(len),
+            deficit: 0,
         });
     }
 
-    #[inline]
-    fn pick(&mut self) -> Option<u32> {
-        while self.current.flow == NONE {
-            let mut turn = self.ring.pop_front()?;
-            let weight = self.weights[turn.flow as usize];
-            turn.spare += i64::from(weight) * self.unit;
-            // A flow that has left earns nothing, but must be picked to be let go.
-            if turn.spare >= 0 || weight == 0 {
-                self.current = turn;
-            } else {
-                self.ring.push_back(turn);
+    #[inline(always)]
+    fn pick(&mut self) -> Option<Turn> {
+        loop {
+            let Waiting {
+                flow,
+                head,
+                deficit,
+            } = self.ring.pop_front()?;
+            let deficit = deficit + self.quantum(flow);
+            if deficit >= fixed(head) {
+                self.deficit = deficit;
+                return Some(Turn {
+                    flow,
+                    bytes: (deficit >> FRACTION) as u32,
+                });
             }
+            self.ring.push_back(Waiting {
+                flow,
+                head,
+                deficit,
+            });
         }
-        Some(self.current.flow)
     }
 
-    #[inline]
-    fn served(&mut self, _flow: u32, len: u32, next: Option<u32>) {
-        let turn = &mut self.current;
-        if let Some(next) = next {
-            turn.spare += (i64::from(turn.head) - i64::from(len) - i64::from(next)) << FRACTION;
-            turn.head = next;
-            if turn.spare >= 0 {
-                return;
-            }
-            self.ring.push_back(*turn);
+    #[inline(always)]
+    fn served(&mut self, flow: u32, bytes: u32, next: Option<u32>) {
+        let Some(head) = next else { return };
+        let deficit = self.deficit - fixed(bytes);
+        if deficit < fixed(head) {
+            self.ring.push_back(Waiting {
+                flow,
+                head,
+                deficit,
+            });
+        } else {
+            // Its turn goes on at the next pick, which adds the quantum again.
+            self.ring.push_front(Waiting {
+                flow,
+                head,
+                deficit: deficit - self.quantum(flow),
+            });
         }
-        turn.flow = NONE;
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use super::{Algorithm, entry};
+use super::{Algorithm, Turn, entry};
 use crate::Weight;
 
 #[derive(Clone, Default)]
@@ -42,12 +42,12 @@ impl Algorithm for Fifo {
     }
 
     #[inline]
-    fn pick(&mut self) -> Option<u32> {
+    fn pick(&mut self) -> Option<Turn> {
         while let Some(&flow) = self.overdue.front() {
             let state = &mut self.flows[flow as usize];
             if state.active && state.owed > 0 {
                 state.owed -= 1;
-                return Some(flow);
+                return Some(Turn::one_packet(flow));
             }
             state.listed = false;
             self.overdue.pop_front();
@@ -59,7 +59,7 @@ impl Algorithm for Fifo {
                 state.void -= 1;
                 self.void -= 1;
             } else if state.active {
-                return Some(flow);
+                return Some(Turn::one_packet(flow));
             } else {
                 state.owed += 1;
             }
@@ -67,11 +67,11 @@ impl Algorithm for Fifo {
     }
 
     #[inline]
-    fn served(&mut self, flow: u32, len: u32, next: Option<u32>) {
+    fn served(&mut self, flow: u32, bytes: u32, next: Option<u32>) {
         if next.is_none() {
             let state = &mut self.flows[flow as usize];
             state.active = false;
-            state.owed += u32::from(len == 0);
+            state.owed += u32::from(bytes == 0);
         }
     }
 

@@ -5,7 +5,11 @@
 //! and finishes two slots later. Among groups that are eligible and ready, the order of indexes
 //! is the order of finishes, so the next to serve is the lowest bit of one word.
 
-use super::virtual_time::{Epoch, Tag, VirtualTime, byte_span};
+use std::iter::successors;
+
+use prefetch_index::prefetch_index;
+
+use super::virtual_time::{Epoch, Tag, VirtualTime, byte_span, bytes_in};
 use super::{NONE, entry};
 use crate::Weight;
 
@@ -19,8 +23,10 @@ struct Entry {
     /// The next entry in its bucket.
     next: u32,
     epoch: Epoch,
-    /// The group that it joins next.
-    group: u32,
+    weight: Weight,
+    /// The group that it joins next, and the one that holds it, or 0.
+    group: u8,
+    held_by: u8,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -62,24 +68,65 @@ impl Groups {
     /// Sets an entry's weight and largest service. It changes group when it is next inserted.
     pub fn shape(&mut self, id: u32, weight: Weight, largest: u32) {
         let state = entry(&mut self.entries, id);
-        state.byte = byte_span(weight);
-        state.group = (state.byte * u64::from(largest))
-            .next_power_of_two()
-            .ilog2();
+        let byte = byte_span(weight);
+        let index = (byte * u64::from(largest)).next_power_of_two().ilog2();
+        (state.byte, state.weight, state.group) = (byte, weight, index as u8);
         if self.groups.is_empty() {
-            self.lowest = state.group;
+            self.lowest = index;
         }
-        let missing = self.lowest.saturating_sub(state.group);
+        let missing = self.lowest.saturating_sub(index);
         self.groups
             .splice(..0, (0..missing).map(|_| Group::default()));
         self.lowest -= missing;
-        entry(&mut self.groups, state.group - self.lowest);
+        entry(&mut self.groups, index - self.lowest);
     }
 
-    /// Forgets the lead or lag of an entry that is in no bucket.
+    /// Forgets an entry's lead or lag. If it is in a bucket, this takes time in proportion to the
+    /// size of its group.
     pub fn restart(&mut self, id: u32) {
+        let index = self.entries[id as usize].held_by.into();
+        if index != 0 {
+            self.remove(id, index);
+        }
         self.entries[id as usize].start = self.time.now();
-        self.rest(id);
+        if index != 0 {
+            self.insert(id)
+        } else {
+            self.rest(id)
+        }
+    }
+
+    fn remove(&mut self, id: u32, index: u32) {
+        let group = &mut self.groups[(index - self.lowest) as usize];
+        for offset in (0..BUCKETS as u64).filter(|offset| group.occupied & 1 << offset != 0) {
+            let bucket = &mut group.buckets[ring_index(group.start.plus(offset << index), index)];
+            let after =
+                |&at: &u32| Some(self.entries[at as usize].next).filter(|&next| next != NONE);
+            let next = self.entries[id as usize].next;
+            if bucket.first == id {
+                bucket.first = next;
+                match (next, offset) {
+                    (NONE, 0) => self.advance(index),
+                    (NONE, _) => group.occupied &= !(1 << offset),
+                    _ => {}
+                }
+                return;
+            }
+            if let Some(before) =
+                successors(Some(bucket.first), after).find(|at| after(at) == Some(id))
+            {
+                self.entries[before as usize].next = next;
+                if next == NONE {
+                    bucket.last = before;
+                }
+                return;
+            }
+        }
+    }
+
+    #[inline]
+    pub fn prefetch(&self, id: u32) {
+        prefetch_index(&self.entries, id as usize);
     }
 
     #[inline]
@@ -118,7 +165,7 @@ impl Groups {
     }
 
     /// Moves the system's time on by `bytes` served.
-    #[inline]
+    #[inline(always)]
     pub fn serve(&mut self, bytes: u32) {
         let before = self.time.now();
         self.time.serve(bytes);
@@ -127,23 +174,37 @@ impl Groups {
         }
     }
 
-    /// Moves an entry's start on by `bytes`. Returns whether it is still in the same slot.
-    #[inline]
+    /// How many bytes the entry at the front can send before another could take its place.
+    #[inline(always)]
+    pub fn reach(&self, id: u32) -> u32 {
+        let state = &self.entries[id as usize];
+        let slot = 1 << state.group;
+        let rivals = self.ready & !self.eligible & (slot - 1);
+        if rivals != 0 {
+            0
+        } else {
+            bytes_in(!state.start.0 & (slot - 1), state.weight)
+        }
+    }
+
+    /// Moves an entry's start on by `bytes`. Returns whether it still belongs in its bucket.
+    #[inline(always)]
     pub fn charge(&mut self, id: u32, bytes: u32) -> bool {
         let state = &mut self.entries[id as usize];
         let before = state.start;
         state.start = before.plus(u64::from(bytes) * state.byte);
-        (before.0 ^ state.start.0) >> state.group == 0
+        (before.0 ^ state.start.0) >> state.group == 0 && state.group == state.held_by
     }
 
-    /// Notes that an entry has nothing more to send.
-    #[inline]
+    /// Notes that an entry in no bucket has nothing more to send.
+    #[inline(always)]
     pub fn rest(&mut self, id: u32) {
-        self.entries[id as usize].epoch = self.time.epoch();
+        let state = &mut self.entries[id as usize];
+        (state.epoch, state.held_by) = (self.time.epoch(), 0);
     }
 
     /// Inserts an entry that was idle.
-    #[inline]
+    #[inline(always)]
     pub fn wake(&mut self, id: u32) {
         let now = self.time.now();
         let Entry {
@@ -157,7 +218,7 @@ impl Groups {
             // Behind an overdue higher group, starting at `now` could put this group after a
             // blocked one that finishes later.
             let start = self
-                .finish_above(group)
+                .finish_above(group.into())
                 .filter(|&above| now.is_after(above));
             let start = start.map_or(now, |at| {
                 if recent && finish.is_after(at) {
@@ -172,11 +233,12 @@ impl Groups {
     }
 
     /// Puts an entry at the back of the bucket for its start.
-    #[inline]
+    #[inline(always)]
     pub fn insert(&mut self, id: u32) {
         let state = &mut self.entries[id as usize];
         state.next = NONE;
-        let index = state.group;
+        state.held_by = state.group;
+        let index = u32::from(state.group);
         let slot = Tag(state.start.0 >> index << index);
         let group = &mut self.groups[(index - self.lowest) as usize];
 
@@ -210,7 +272,7 @@ impl Groups {
     }
 
     /// The entry to serve next, which stays in its bucket.
-    #[inline]
+    #[inline(always)]
     pub fn front(&mut self) -> Option<u32> {
         if self.ready & self.eligible == 0 {
             self.find_work()?;
@@ -241,20 +303,24 @@ impl Groups {
     }
 
     /// Takes out `id`, which [`front`](Self::front) has just returned.
-    #[inline]
+    #[inline(always)]
     pub fn pop(&mut self, id: u32) {
         let index = (self.ready & self.eligible).trailing_zeros();
         let group = &mut self.groups[(index - self.lowest) as usize];
-        let next = self.entries[id as usize].next;
-        if next != NONE {
-            group.buckets[ring_index(group.start, index)].first = next;
-            return;
+        match self.entries[id as usize].next {
+            NONE => self.advance(index),
+            next => group.buckets[ring_index(group.start, index)].first = next,
         }
+    }
 
+    /// Moves a group on from its first bucket, which has emptied.
+    fn advance(&mut self, index: u32) {
+        let group = &mut self.groups[(index - self.lowest) as usize];
         let finish = group.start.plus(2 << index);
         group.occupied &= !1;
         if group.occupied == 0 {
             self.ready &= !(1 << index);
+            self.blocked &= !(1 << index);
         } else {
             let gap = group.occupied.trailing_zeros();
             group.occupied >>= gap;

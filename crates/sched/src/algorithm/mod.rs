@@ -29,11 +29,11 @@ use crate::{Error, Weight};
 /// [`pick`](Self::pick) that names a flow.
 ///
 /// A length given ahead of time is exact for a FIFO that drops nothing. For flow queues, or a
-/// class with children, it is a guess, so charge the length that `served` reports.
+/// class with children, it is a guess, so charge the bytes that `served` reports.
 ///
 /// ```
 /// use std::collections::BinaryHeap;
-/// use fairwire_sched::{Algorithm, Kind, Weight};
+/// use fairwire_sched::{Algorithm, Kind, Turn, Weight};
 ///
 /// /// The flow with the highest number always wins.
 /// #[derive(Default)]
@@ -44,8 +44,8 @@ use crate::{Error, Weight};
 ///     fn activate(&mut self, flow: u32, _len: u32) {
 ///         self.0.push(flow);
 ///     }
-///     fn pick(&mut self) -> Option<u32> {
-///         self.0.pop()
+///     fn pick(&mut self) -> Option<Turn> {
+///         self.0.pop().map(Turn::one_packet)
 ///     }
 ///     fn served(&mut self, flow: u32, _len: u32, next: Option<u32>) {
 ///         self.0.extend(next.map(|_| flow));
@@ -59,21 +59,46 @@ pub trait Algorithm: Send {
     /// the next number or that of one that left. The flow may be active.
     fn set_weight(&mut self, flow: u32, weight: Option<Weight>);
 
+    /// The flow is about to queue packets of up to `len` bytes. Until this is said, they are at
+    /// most 1,538 bytes long. The flow may be active.
+    fn set_largest(&mut self, _flow: u32, _len: u32) {}
+
     /// The flow becomes active, with a packet of `len` bytes.
     fn activate(&mut self, flow: u32, len: u32);
 
     /// The active flow that sends next. It is `None` only if no flow is active.
-    fn pick(&mut self) -> Option<u32>;
+    fn pick(&mut self) -> Option<Turn>;
 
-    /// The picked flow sent `len` bytes, or 0 if it turned out to have nothing that it may send.
-    /// It stays active if it has a `next` packet, of that length.
-    fn served(&mut self, flow: u32, len: u32, next: Option<u32>);
+    /// The picked flow sent `bytes`, which may be less than its turn allowed, and is 0 if it
+    /// turned out to have nothing that it may send. It stays active if it has a `next` packet,
+    /// of that length.
+    fn served(&mut self, flow: u32, bytes: u32, next: Option<u32>);
+
+    /// The flow may soon be activated, so its state is worth fetching into the cache.
+    fn prefetch(&self, _flow: u32) {}
 
     /// One more packet waits in the flow, whether it is active or not.
     fn arrived(&mut self, _flow: u32) {}
 
     /// The flow lost a packet without being picked: dropped, or sent under its minimum.
     fn withdrawn(&mut self, _flow: u32) {}
+}
+
+/// An algorithm's decision.
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+pub struct Turn {
+    /// The flow that sends its first packet, whatever its length.
+    pub flow: u32,
+    /// It may go on sending while all that it sends fits in this many bytes.
+    pub bytes: u32,
+}
+
+impl Turn {
+    /// A turn that ends after the first packet.
+    #[inline]
+    pub const fn one_packet(flow: u32) -> Self {
+        Self { flow, bytes: 0 }
+    }
 }
 
 /// Names an algorithm.

@@ -1,13 +1,12 @@
 //! Quick Fair Queueing: each flow is an entry of [`Groups`].
 
 use super::groups::Groups;
-use super::{Algorithm, entry};
+use super::{Algorithm, Turn, entry};
 use crate::Weight;
-use crate::packet::planned_len;
+use crate::packet::FULL_FRAME;
 
 #[derive(Clone, Default)]
 struct Flow {
-    /// The largest packet that its group allows for, or 0 until it next takes up its weight.
     largest: u32,
     weight: Option<Weight>,
 }
@@ -18,59 +17,59 @@ pub(crate) struct Qfq {
     flows: Vec<Flow>,
 }
 
-impl Qfq {
-    /// Fits a flow that is in no bucket to a packet of `len` bytes, or to a new weight.
-    #[cold]
-    fn regroup(&mut self, flow: u32, len: u32) {
-        let state = &mut self.flows[flow as usize];
-        let reweighed = state.largest == 0;
-        state.largest = planned_len(len);
-        self.groups
-            .shape(flow, state.weight.unwrap_or_default(), state.largest);
-        if reweighed {
-            self.groups.restart(flow);
-        }
-    }
-}
-
 impl Algorithm for Qfq {
     fn set_weight(&mut self, flow: u32, weight: Option<Weight>) {
         let state = entry(&mut self.flows, flow);
         if state.weight != weight {
             self.groups.time.reweigh(state.weight, weight);
-            *state = Flow { largest: 0, weight };
+            *state = Flow {
+                largest: state.weight.map_or(FULL_FRAME, |_| state.largest),
+                weight,
+            };
+            self.groups
+                .shape(flow, weight.unwrap_or_default(), state.largest);
+            // A lead or lag earned at one weight means nothing at another.
+            self.groups.restart(flow);
         }
     }
 
-    #[inline]
-    fn activate(&mut self, flow: u32, len: u32) {
-        if len > self.flows[flow as usize].largest {
-            self.regroup(flow, len);
-        }
+    fn set_largest(&mut self, flow: u32, len: u32) {
+        let state = &mut self.flows[flow as usize];
+        state.largest = len;
+        self.groups
+            .shape(flow, state.weight.unwrap_or_default(), len);
+    }
+
+    #[inline(always)]
+    fn activate(&mut self, flow: u32, _len: u32) {
         self.groups.wake(flow);
     }
 
-    #[inline]
-    fn pick(&mut self) -> Option<u32> {
-        self.groups.front()
+    #[inline(always)]
+    fn pick(&mut self) -> Option<Turn> {
+        let flow = self.groups.front()?;
+        Some(Turn {
+            flow,
+            bytes: self.groups.reach(flow),
+        })
     }
 
-    #[inline]
-    fn served(&mut self, flow: u32, len: u32, next: Option<u32>) {
-        let longest = len.max(next.unwrap_or(0));
-        let outgrown = longest > self.flows[flow as usize].largest;
-        if outgrown {
-            self.regroup(flow, longest);
-        }
-        let stays = self.groups.charge(flow, len) && !outgrown && next.is_some();
+    #[inline(always)]
+    fn served(&mut self, flow: u32, bytes: u32, next: Option<u32>) {
+        let stays = self.groups.charge(flow, bytes) && next.is_some();
         if !stays {
             self.groups.pop(flow);
         }
-        self.groups.serve(len);
+        self.groups.serve(bytes);
         match next {
             Some(_) if stays => {}
             Some(_) => self.groups.insert(flow),
             None => self.groups.rest(flow),
         }
+    }
+
+    #[inline]
+    fn prefetch(&self, flow: u32) {
+        self.groups.prefetch(flow);
     }
 }

@@ -7,75 +7,68 @@
 
 use std::collections::BTreeSet;
 
+use prefetch_index::prefetch_index;
+
 use super::groups::Groups;
-use super::{Algorithm, NONE, entry};
+use super::{Algorithm, NONE, Turn, entry};
 use crate::Weight;
-use crate::packet::{FULL_FRAME, planned_len};
+use crate::packet::FULL_FRAME;
 
 /// The most flows in an aggregate.
 pub(crate) const AGGREGATE: u32 = u8::BITS;
 
-#[derive(Clone, Copy, Default)]
-struct Member {
-    flow: u32,
-    head: u32,
-    /// The deficit less the head packet: the flow may send while this is not negative.
-    spare: i32,
-}
-
 #[derive(Clone, Default)]
+#[repr(C)] // What activation reads comes first, on one cache line.
 struct Aggregate {
-    weight: Weight,
-    largest: u32,
     /// A bit for each place in it.
     taken: u8,
     active: u8,
     /// Whether it is in a bucket or in service.
     scheduled: bool,
+    largest: u32,
+    weight: Weight,
+    flows: [u32; AGGREGATE as usize],
+    deficits: [i32; AGGREGATE as usize],
 }
 
 /// The aggregate in service.
-#[derive(Default)]
 struct Round {
-    aggregate: Option<u32>,
-    largest: u32,
-    /// Places whose turn is still to come.
+    /// [`NONE`] between rounds.
+    aggregate: u32,
+    /// Places whose turn has not ended. The lowest has the turn.
     waiting: u8,
+    /// Whether that one has had its quantum.
+    resumed: bool,
+    deficit: i32,
     bytes: u32,
     /// The most of its quantum that any flow has used.
     used: u32,
 }
 
+impl Default for Round {
+    fn default() -> Self {
+        Self {
+            aggregate: NONE,
+            waiting: 0,
+            resumed: false,
+            deficit: 0,
+            bytes: 0,
+            used: 0,
+        }
+    }
+}
+
+#[derive(Default)]
 pub(crate) struct QfqPlus {
-    /// The place of the flow whose turn it is, and its state, which is stale in `members`.
-    turn: u32,
-    current: Member,
     round: Round,
-    groups: Groups,
-    /// For each flow: its aggregate times [`AGGREGATE`], plus its place there.
-    places: Vec<Option<u32>>,
-    members: Vec<Member>,
+    /// For each flow: its aggregate times [`AGGREGATE`] plus its place there, or [`NONE`].
+    places: Vec<u32>,
     aggregates: Vec<Aggregate>,
+    groups: Groups,
     /// Aggregates with room, as weight, largest packet and index.
     open: BTreeSet<(Weight, u32, u32)>,
     /// Aggregates that are neither used nor scheduled.
     spare: Vec<u32>,
-}
-
-impl Default for QfqPlus {
-    fn default() -> Self {
-        Self {
-            turn: NONE,
-            current: Member::default(),
-            round: Round::default(),
-            groups: Groups::default(),
-            places: Vec::new(),
-            members: Vec::new(),
-            aggregates: Vec::new(),
-            open: BTreeSet::new(),
-            spare: Vec::new(),
-        }
-    }
 }
 
 #[inline]
@@ -84,7 +77,7 @@ fn split(place: u32) -> (u32, u8) {
 }
 
 impl QfqPlus {
-    fn join(&mut self, flow: u32, weight: Weight, largest: u32) -> u32 {
+    fn join(&mut self, flow: u32, weight: Weight, largest: u32, active: bool) {
         let like = self
             .open
             .range((weight, largest, 0)..=(weight, largest, u32::MAX))
@@ -102,29 +95,33 @@ impl QfqPlus {
             index
         });
         let aggregate = &mut self.aggregates[index as usize];
-        let place = index * AGGREGATE + aggregate.taken.trailing_ones();
-        aggregate.taken |= split(place).1;
+        let place = aggregate.taken.trailing_ones();
+        aggregate.taken |= 1 << place;
+        (
+            aggregate.flows[place as usize],
+            aggregate.deficits[place as usize],
+        ) = (flow, 0);
         if aggregate.taken == u8::MAX {
             self.open.remove(&(weight, largest, index));
         }
-        entry(&mut self.members, place).flow = flow;
-        self.places[flow as usize] = Some(place);
+        self.places[flow as usize] = index * AGGREGATE + place;
         self.groups.time.reweigh(None, Some(weight));
-        place
+        if active {
+            self.activate(flow, 0);
+        }
     }
 
-    /// Takes a flow out of its aggregate. Returns its state if it was active.
-    fn leave(&mut self, place: u32) -> Option<Member> {
-        let (index, bit) = split(place);
-        if self.turn == place {
-            self.members[place as usize] = self.current;
-            self.round.used = self.round.largest;
-            self.turn = NONE;
-        }
-        if self.round.aggregate == Some(index) {
+    /// Takes a flow out of its aggregate. Returns its weight, its largest packet and whether it
+    /// was active.
+    fn leave(&mut self, flow: u32) -> Option<(Weight, u32, bool)> {
+        let (index, bit) = split(std::mem::replace(&mut self.places[flow as usize], NONE));
+        let aggregate = self.aggregates.get_mut(index as usize)?;
+        if self.round.aggregate == index {
+            if self.round.resumed && self.round.waiting.trailing_zeros() == bit.trailing_zeros() {
+                (self.round.resumed, self.round.used) = (false, aggregate.largest);
+            }
             self.round.waiting &= !bit;
         }
-        let aggregate = &mut self.aggregates[index as usize];
         let was_active = aggregate.active & bit != 0;
         aggregate.active &= !bit;
         aggregate.taken &= !bit;
@@ -136,41 +133,21 @@ impl QfqPlus {
             self.open.insert(key);
         }
         self.groups.time.reweigh(Some(aggregate.weight), None);
-        was_active.then_some(self.members[place as usize])
+        Some((aggregate.weight, aggregate.largest, was_active))
     }
 
-    /// Moves a flow to an aggregate that allows for packets of `len` bytes.
-    #[cold]
-    fn outgrow(&mut self, place: u32, len: u32) -> u32 {
-        let weight = self.aggregates[split(place).0 as usize].weight;
-        let flow = self.members[place as usize].flow;
-        let state = self.leave(place);
-        let place = self.join(flow, weight, planned_len(len));
-        if let Some(state) = state {
-            self.wake(place, state.head, state.spare);
-        }
-        place
-    }
-
-    #[inline]
-    fn wake(&mut self, place: u32, head: u32, spare: i32) {
-        let member = &mut self.members[place as usize];
-        (member.head, member.spare) = (head, spare);
-        let (index, bit) = split(place);
-        let aggregate = &mut self.aggregates[index as usize];
-        aggregate.active |= bit;
-        if !aggregate.scheduled {
-            aggregate.scheduled = true;
-            self.groups.wake(index);
-        }
+    #[inline(never)]
+    fn schedule(&mut self, index: u32) {
+        self.groups.wake(index);
     }
 
     /// Charges the aggregate in service for what it had, and takes the next from QFQ.
+    #[inline(never)]
     fn next_round(&mut self) -> Option<()> {
-        if let Some(index) = self.round.aggregate.take() {
+        let index = std::mem::replace(&mut self.round.aggregate, NONE);
+        if let Some(aggregate) = self.aggregates.get_mut(index as usize) {
             self.groups.serve(self.round.bytes);
             self.groups.charge(index, self.round.used);
-            let aggregate = &mut self.aggregates[index as usize];
             if aggregate.active != 0 {
                 self.groups.insert(index);
             } else {
@@ -181,98 +158,91 @@ impl QfqPlus {
                 }
             }
         }
-        let index = self.groups.front()?;
-        self.groups.pop(index);
-        let Aggregate {
-            largest, active, ..
-        } = self.aggregates[index as usize];
+        let aggregate = self.groups.front()?;
+        self.groups.pop(aggregate);
+        let waiting = self.aggregates[aggregate as usize].active;
         self.round = Round {
-            aggregate: Some(index),
-            largest,
-            waiting: active,
-            bytes: 0,
-            used: 0,
+            aggregate,
+            waiting,
+            ..Round::default()
         };
         Some(())
-    }
-
-    /// Ends the turn of a flow that stays active.
-    #[inline]
-    fn yield_turn(&mut self, place: u32, member: Member) {
-        self.members[place as usize] = member;
-        self.round.used = self.round.largest;
     }
 }
 
 impl Algorithm for QfqPlus {
     fn set_weight(&mut self, flow: u32, weight: Option<Weight>) {
-        let old = entry(&mut self.places, flow).take();
-        let state = old.and_then(|place| self.leave(place));
+        self.places
+            .resize(self.places.len().max(flow as usize + 1), NONE);
+        let (_, largest, active) = self.leave(flow).unwrap_or((Weight::ONE, FULL_FRAME, false));
         // A flow that leaves while it is active keeps a place, to be picked and let go.
-        if let Some(weight) = weight.or(state.map(|_| Weight::ONE)) {
-            let place = self.join(
-                flow,
-                weight,
-                state.map_or(FULL_FRAME, |s| planned_len(s.head)),
-            );
-            if let Some(state) = state {
-                self.wake(place, state.head, -state.head.cast_signed());
-            }
+        if let Some(weight) = weight.or(active.then_some(Weight::ONE)) {
+            self.join(flow, weight, largest, active);
         }
     }
 
-    #[inline]
-    fn activate(&mut self, flow: u32, len: u32) {
-        let Some(mut place) = self.places[flow as usize] else {
+    fn set_largest(&mut self, flow: u32, len: u32) {
+        if let Some((weight, _, active)) = self.leave(flow) {
+            self.join(flow, weight, len, active);
+        }
+    }
+
+    #[inline(always)]
+    fn activate(&mut self, flow: u32, _len: u32) {
+        let (index, bit) = split(self.places[flow as usize]);
+        let aggregate = &mut self.aggregates[index as usize];
+        aggregate.active |= bit;
+        if !aggregate.scheduled {
+            aggregate.scheduled = true;
+            self.schedule(index);
+        }
+    }
+
+    #[inline(always)]
+    fn pick(&mut self) -> Option<Turn> {
+        while self.round.waiting == 0 {
+            self.next_round()?;
+        }
+        let round = &mut self.round;
+        let aggregate = &self.aggregates[round.aggregate as usize];
+        let place = round.waiting.trailing_zeros() as usize;
+        if !round.resumed {
+            round.deficit = aggregate.deficits[place] + aggregate.largest.cast_signed();
+        }
+        Some(Turn {
+            flow: aggregate.flows[place],
+            bytes: round.deficit.max(0).cast_unsigned(),
+        })
+    }
+
+    #[inline(always)]
+    fn served(&mut self, _flow: u32, bytes: u32, next: Option<u32>) {
+        let round = &mut self.round;
+        round.bytes += bytes;
+        round.deficit -= bytes.cast_signed();
+        round.resumed = next.is_some_and(|next| next.cast_signed() <= round.deficit);
+        if round.resumed {
             return;
-        };
-        if len > self.aggregates[split(place).0 as usize].largest {
-            place = self.outgrow(place, len);
         }
-        self.wake(place, len, -len.cast_signed());
-    }
-
-    #[inline]
-    fn pick(&mut self) -> Option<u32> {
-        while self.turn == NONE {
-            let (Some(index), 1..) = (self.round.aggregate, self.round.waiting) else {
-                self.next_round()?;
-                continue;
-            };
-            let place = index * AGGREGATE + self.round.waiting.trailing_zeros();
-            self.round.waiting &= self.round.waiting - 1;
-            let mut member = self.members[place as usize];
-            member.spare += self.round.largest.cast_signed();
-            if member.spare >= 0 {
-                (self.turn, self.current) = (place, member);
-            } else {
-                self.yield_turn(place, member);
-            }
-        }
-        Some(self.current.flow)
-    }
-
-    #[inline]
-    fn served(&mut self, _flow: u32, len: u32, next: Option<u32>) {
-        let (place, largest) = (self.turn, self.round.largest);
-        self.round.bytes += len;
-        let deficit = self.current.spare + self.current.head.cast_signed() - len.cast_signed();
-        if let Some(next) = next {
-            (self.current.head, self.current.spare) = (next, deficit - next.cast_signed());
-            if self.current.spare < 0 {
-                self.yield_turn(place, self.current);
-                self.turn = NONE;
-            }
+        let aggregate = &mut self.aggregates[round.aggregate as usize];
+        let place = round.waiting.trailing_zeros() as usize % AGGREGATE as usize;
+        round.waiting &= round.waiting.wrapping_sub(1);
+        if next.is_some() {
+            aggregate.deficits[place] = round.deficit;
+            round.used = aggregate.largest;
         } else {
-            let used = largest.saturating_sub(deficit.max(0).cast_unsigned());
-            self.round.used = self.round.used.max(used);
-            let (index, bit) = split(place);
-            self.aggregates[index as usize].active &= !bit;
-            self.turn = NONE;
+            aggregate.deficits[place] = 0;
+            aggregate.active &= !(1 << place);
+            let unused = round.deficit.max(0).cast_unsigned();
+            round.used = round.used.max(aggregate.largest.saturating_sub(unused));
         }
-        let longest = len.max(next.unwrap_or(0));
-        if longest > largest {
-            self.outgrow(place, longest);
+    }
+
+    #[inline]
+    fn prefetch(&self, flow: u32) {
+        if let Some(&place) = self.places.get(flow as usize) {
+            prefetch_index(&self.aggregates, split(place).0 as usize);
+            self.groups.prefetch(split(place).0);
         }
     }
 }

@@ -50,6 +50,24 @@ impl Sorted {
         }
     }
 
+    /// Takes a flow out, in linear time. Returns whether it was here.
+    pub fn remove(&mut self, flow: u32) -> bool {
+        let found = self
+            .run
+            .iter()
+            .chain(&self.heap)
+            .any(|entry| entry.flow == flow);
+        if found {
+            let Self { run, heap } = std::mem::take(self);
+            let rest = run
+                .into_iter()
+                .chain(heap)
+                .filter(|entry| entry.flow != flow);
+            rest.for_each(|entry| self.push(entry));
+        }
+        found
+    }
+
     #[inline]
     pub fn is_empty(&self) -> bool {
         self.run.is_empty()

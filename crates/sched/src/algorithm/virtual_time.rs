@@ -38,6 +38,12 @@ pub(super) fn byte_span(weight: Weight) -> u64 {
     BYTE.div_ceil(weight.get().into())
 }
 
+/// How many bytes at `weight` last `span` tags, which is a slot at most.
+#[inline]
+pub(super) fn bytes_in(span: u64, weight: Weight) -> u32 {
+    (span * u64::from(weight.get()) / BYTE) as u32
+}
+
 /// The system's virtual time.
 #[derive(Default)]
 pub(super) struct VirtualTime {

@@ -2,10 +2,11 @@
 
 use super::node::{Band, Body, Family, Guarantee, Meter, Node, Seat};
 use super::timers::Timers;
-use super::{Hierarchy, ROOT};
+use super::{Hierarchy, ROOT, STAGE};
 use crate::algorithm::{Algorithm, Any};
 use crate::bounds::{self, allowances};
-use crate::queue::{Fifo, FlowQueue, FlowTable, Overflow};
+use crate::packet::FULL_FRAME;
+use crate::queue::{Fifo, FlowQueue, FlowTable, Overflow, Pool};
 use crate::tree::{self, Queue};
 use crate::{Class, ClassId, Kind, Tree, Weight};
 
@@ -35,7 +36,7 @@ impl Plan {
     }
 }
 
-impl Hierarchy {
+impl<H> Hierarchy<H> {
     pub fn new(tree: &Tree) -> Self {
         let minimums = tree.minimums();
         let mut plans = vec![Plan::default(); tree.classes.len() + 1];
@@ -58,7 +59,9 @@ impl Hierarchy {
             bands: Vec::new(),
             timers: Timers::with_capacity(tree.classes.len() + guaranteed),
             fired: Vec::with_capacity(tree.classes.len() + guaranteed),
+            pool: Pool::new(tree.limits),
             flows: FlowTable::new(tree.limits),
+            arriving: Vec::with_capacity(STAGE),
             overflow: Overflow::default(),
             default_band: plans[0].position(precedence(&Class::default())),
             counts_packets: false,
@@ -111,6 +114,7 @@ impl Hierarchy {
                 family: plan.family,
                 guarantee,
                 head: 0,
+                largest: FULL_FRAME,
                 ready: false,
             });
         }
@@ -135,7 +139,7 @@ impl Hierarchy {
             parent,
             bands,
             busy: 0,
-            serving: 0,
+
             ready: 0,
             backlogged: 0,
         });
@@ -174,6 +178,7 @@ impl Hierarchy {
                 family,
                 guarantee,
                 head: 0,
+                largest: FULL_FRAME,
                 ready: false,
             });
         }

@@ -6,7 +6,8 @@
 //! that a punctual one would have had.
 
 mod build;
-mod leaves;
+mod dequeue;
+mod enqueue;
 mod node;
 mod timers;
 
@@ -14,10 +15,12 @@ use node::{Band, Body, Family, Guarantee, Node, Seat};
 pub(crate) use timers::EARLY;
 use timers::Timers;
 
-use crate::algorithm::Algorithm;
-use crate::pace::Pace;
-use crate::queue::{FlowTable, Overflow, Pool};
-use crate::{ClassId, Departure, Dropped, Nanos, Packet};
+use crate::algorithm::{Algorithm, Any};
+use crate::queue::{FlowTable, Overflow, Pool, Stamped};
+use crate::{ClassId, Nanos, Packet};
+
+/// How many arriving packets have their classes fetched into the cache together.
+const STAGE: usize = 32;
 
 /// The family of the link's children.
 const ROOT: u32 = 0;
@@ -29,14 +32,16 @@ enum Event {
     Max(ClassId),
 }
 
-pub(crate) struct Hierarchy {
+pub(crate) struct Hierarchy<H> {
     nodes: Vec<Node>,
     guarantees: Vec<Guarantee>,
     families: Vec<Family>,
     bands: Vec<Band>,
     timers: Timers<Event>,
     fired: Vec<Event>,
+    pool: Pool<Stamped<H>>,
     flows: FlowTable,
+    arriving: Vec<Packet<H>>,
     overflow: Overflow,
     /// The position of the link's band for the default priority.
     default_band: u8,
@@ -72,7 +77,7 @@ impl Guarantee {
     }
 }
 
-impl Hierarchy {
+impl<H> Hierarchy<H> {
     /// When something may next be sent, link permitting, or `None` if that is at once.
     #[inline]
     pub fn held_until(&self) -> Option<Nanos> {
@@ -82,52 +87,34 @@ impl Hierarchy {
     }
 
     #[inline]
-    pub fn enqueue<H>(
-        &mut self,
-        pool: &mut Pool<H>,
-        (now, link_time): (Nanos, Nanos),
-        packets: impl Iterator<Item = Packet<H>>,
-        dropped: &mut Vec<Dropped<H>>,
-    ) {
-        packets.for_each(|packet| {
-            let (class, len) = (packet.class, packet.len);
-            if self.push(pool, packet, now, dropped) {
-                self.nodes[class.index()].head = len;
-                self.rise(class, link_time, true);
-            }
-        });
+    pub fn len(&self) -> usize {
+        self.pool.len()
     }
 
-    #[inline]
-    pub fn dequeue<H>(
-        &mut self,
-        pool: &mut Pool<H>,
-        link: &mut Pace,
-        (now, max): (Nanos, usize),
-        dropped: &mut Vec<Dropped<H>>,
-        mut send: impl FnMut(Departure<H>),
-    ) -> usize {
-        let mut sent = 0;
-        while sent < max && link.is_free(now) {
-            let at = link.free_at();
-            if self.timers.any_due(at) {
-                self.fire(at);
-            }
-            if self.families[ROOT as usize].ready == 0 {
-                match self.timers.earliest() {
-                    Some(due) if due <= now => link.idle_until(due),
-                    _ => break,
-                }
-                continue;
-            }
-            let class = self.descend();
-            let (departure, next) = self.pop(pool, class, (now, at), dropped);
-            self.charge(class, departure.len, next, at);
-            link.send(departure.len);
-            send(departure);
-            sent += 1;
+    /// `None` if there is no such class.
+    pub fn backlog(&self, class: ClassId) -> Option<u32> {
+        let body = &self.nodes.get(class.index())?.body;
+        (!matches!(body, Body::Removed)).then(|| body.size().packets())
+    }
+
+    pub fn into_packets(self) -> impl Iterator<Item = (H, ClassId, u32)> {
+        self.pool
+            .into_packets()
+            .map(|(stamped, class, len)| (stamped.0, class, len))
+    }
+
+    /// Reports one packet of `class` to the algorithm that it borrows from, at each level.
+    fn tell_ancestors(&mut self, class: ClassId, tell: fn(&mut Any, u32)) {
+        let mut next = Some(class);
+        while let Some(class) = next {
+            let node = &self.nodes[class.index()];
+            let family = &self.families[node.family as usize];
+            tell(
+                &mut self.bands[family.band(node.seat.band)].algorithm,
+                node.seat.flow,
+            );
+            next = family.parent;
         }
-        sent
     }
 
     fn fire(&mut self, now: Nanos) {
@@ -135,7 +122,7 @@ impl Hierarchy {
         self.timers.expire(now, &mut fired);
         for event in fired.drain(..) {
             match event {
-                Event::Max(class) => self.rise(class, now, false),
+                Event::Max(class) => self.rise(class, self.nodes[class.index()].head, now, false),
                 Event::Min(class) => {
                     let node = &self.nodes[class.index()];
                     let guarantee = &mut self.guarantees[node.guarantee as usize];
@@ -152,9 +139,10 @@ impl Hierarchy {
 
     /// Offers a class that has come to have something to send, and each ancestor that thereby has
     /// too. `woke` says that it was empty, and not just held back.
-    fn rise(&mut self, mut class: ClassId, now: Nanos, mut woke: bool) {
+    #[inline(always)]
+    fn rise(&mut self, mut class: ClassId, head: u32, now: Nanos, mut woke: bool) {
         let mut offered = true;
-        let head = self.nodes[class.index()].head;
+
         loop {
             let node = &mut self.nodes[class.index()];
             let family = &mut self.families[node.family as usize];
@@ -188,84 +176,6 @@ impl Hierarchy {
                 Some(parent) if woke || offered => class = parent,
                 _ => return,
             }
-        }
-    }
-
-    /// Picks a ready child at each level, down to a class with packets.
-    fn descend(&mut self) -> ClassId {
-        let mut family = &mut self.families[ROOT as usize];
-        loop {
-            assert!(
-                family.busy != 0,
-                "an algorithm picks a flow while any is active"
-            );
-            let position = family.busy.trailing_zeros() as u8;
-            let band = &mut self.bands[family.band(position)];
-            let Some(flow) = band.algorithm.pick() else {
-                family.busy &= !(1 << position);
-                continue;
-            };
-            let class = band.members[flow as usize];
-            let node = &mut self.nodes[class.index()];
-            if !node.ready {
-                band.algorithm.served(flow, 0, None);
-                if node.seat.band == position {
-                    node.seat.taken = false;
-                } else {
-                    self.guarantees[node.guarantee as usize].seat.taken = false;
-                }
-                continue;
-            }
-            family.serving = position;
-            match node.body {
-                Body::Family(below) => family = &mut self.families[below as usize],
-                _ => return class,
-            }
-        }
-    }
-
-    /// Charges a packet to its class, whose `next` packet is of that length, and to each ancestor.
-    fn charge(&mut self, mut class: ClassId, len: u32, next: Option<u32>, now: Nanos) {
-        let (mut ready, mut emptied) = (next.is_some(), next.is_none());
-        let mut head = next.unwrap_or(len);
-        loop {
-            let node = &mut self.nodes[class.index()];
-            let family = &mut self.families[node.family as usize];
-            if let Some(max) = &mut node.max {
-                max.charge(now, len);
-                // With nothing to send it needs no timer: its maximum is checked when it rises.
-                if ready && let Some(due) = max.spent_until(now) {
-                    self.timers.set(due, Event::Max(class));
-                    ready = false;
-                }
-            }
-            (node.ready, node.head) = (ready, head);
-
-            let seat = if family.serving == node.seat.band {
-                node.seat.taken = ready;
-                node.seat
-            } else {
-                if self.counts_packets {
-                    self.bands[family.band(node.seat.band)]
-                        .algorithm
-                        .withdrawn(node.seat.flow);
-                }
-                let guarantee = &mut self.guarantees[node.guarantee as usize];
-                guarantee.meter.charge(now, len);
-                guarantee.seat.taken = ready && guarantee.allows(class, now, &mut self.timers);
-                guarantee.seat
-            };
-            self.bands[family.band(seat.band)].algorithm.served(
-                seat.flow,
-                len,
-                seat.taken.then_some(head),
-            );
-
-            family.ready -= u32::from(!ready);
-            family.backlogged -= u32::from(emptied);
-            let Some(parent) = family.parent else { return };
-            (class, head) = (parent, len);
-            (ready, emptied) = (family.ready > 0, family.backlogged == 0);
         }
     }
 }

@@ -34,6 +34,12 @@ impl Meter {
         self.pace.send(len);
     }
 
+    /// Whether the rate allows `bytes` more and then another packet, without a pause.
+    #[inline]
+    pub fn covers(&self, now: Nanos, bytes: u32) -> bool {
+        self.pace.after(bytes.into()).free_at() <= now
+    }
+
     /// When the rate next allows a packet, if that is after `now`.
     #[inline]
     pub fn spent_until(&self, now: Nanos) -> Option<Nanos> {
@@ -73,6 +79,16 @@ pub(super) enum Body {
 }
 
 impl Body {
+    /// Whether it may take one more packet, if the pool has room.
+    #[inline]
+    pub fn accepts(&self) -> bool {
+        match self {
+            Self::Fifo { packets, limit } => packets.size.packets() < *limit,
+            Self::Flows(_) => true,
+            Self::Family(_) | Self::Removed => false,
+        }
+    }
+
     pub fn size(&self) -> Size {
         match self {
             Self::Fifo { packets, .. } => packets.size,
@@ -94,6 +110,8 @@ pub(super) struct Node {
     pub guarantee: u32,
     /// The length of its next packet, or a guess.
     pub head: u32,
+    /// The longest packet that the algorithms above it know to expect.
+    pub largest: u32,
     /// Whether it has a packet that every maximum from here down allows.
     pub ready: bool,
 }
@@ -114,8 +132,7 @@ pub(super) struct Family {
     pub bands: u32,
     /// A bit for each band that may have a seat taken.
     pub busy: u16,
-    /// The band of the packet being sent.
-    pub serving: u8,
+
     /// How many children are ready, and how many have packets.
     pub ready: u32,
     pub backlogged: u32,

@@ -1,63 +1,106 @@
 //! A list of packets in the pool, oldest first.
 
+use std::num::NonZeroU32;
+
 use super::END;
-use super::pool::{Label, Pool, Size};
-use crate::Packet;
+use super::pool::{CHUNK, Pool, Size};
+use crate::ClassId;
+
+/// A position is a chunk's index times this, plus a slot, or plus [`CHUNK`] for past its end.
+const STRIDE: u32 = CHUNK + 1;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Fifo {
+    pub size: Size,
+    /// The first packet, and the position after the last. An empty list is past every end.
     head: u32,
     tail: u32,
-    pub size: Size,
 }
 
 impl Default for Fifo {
     fn default() -> Self {
         Self {
+            size: Size::default(),
             head: END,
             tail: END,
-            size: Size::default(),
         }
     }
 }
 
 impl Fifo {
-    /// The pool must have room.
-    #[inline]
-    pub fn push<H>(&mut self, pool: &mut Pool<H>, packet: Packet<H>, note: u32) {
-        let index = pool.store(
-            packet.handle,
-            packet.len,
-            Label {
-                class: packet.class,
-                note,
-            },
-        );
-        if self.size.packets == 0 {
-            self.head = index;
-        } else {
-            pool.slots[self.tail as usize].next = index;
+    /// The pool must have room, and `len` must not be 0. Returns whether the list was empty.
+    #[inline(always)]
+    pub fn push<T>(&mut self, pool: &mut Pool<T>, item: T, class: ClassId, len: u32) -> bool {
+        let packet = NonZeroU32::new(len).map(|len| (item, len));
+        let (tail, slot) = (self.tail, self.tail % STRIDE);
+        self.size.add(len);
+        pool.fill.add(len);
+        if slot < CHUNK {
+            self.tail = tail + 1;
+            pool.chunks[(tail / STRIDE) as usize].slots[slot as usize] = packet;
+            return false;
         }
-        self.tail = index;
-        self.size.add(packet.len);
+        let index = pool.allocate();
+        let chunk = &mut pool.chunks[index as usize];
+        (chunk.class, chunk.slots[0]) = (class, packet);
+        self.tail = index * STRIDE + 1;
+        if tail == END {
+            self.head = index * STRIDE;
+        } else {
+            pool.chunks[(tail / STRIDE) as usize].next = index;
+        }
+        tail == END
+    }
+
+    /// Passes the oldest packet and its length to `take`, and goes on while `wanted` accepts the
+    /// length of the next one. Both also get `state`. Returns the length that was not wanted.
+    #[inline(always)]
+    pub fn pop_while<T, S>(
+        &mut self,
+        pool: &mut Pool<T>,
+        state: &mut S,
+        mut take: impl FnMut(&mut S, T, u32),
+        wanted: impl Fn(&S, u32) -> bool,
+    ) -> Option<u32> {
+        let (mut index, mut slot) = (self.head / STRIDE, self.head % STRIDE);
+        let mut chunk = pool.chunks.get_mut(index as usize)?;
+        let (mut packets, mut bytes) = (0, 0);
+        let next = loop {
+            // The slots after a list's last packet are empty.
+            let Some(place @ &mut Some((_, len))) = chunk.slots.get_mut(slot as usize) else {
+                pool.free.push(index);
+                if index == self.tail / STRIDE {
+                    (self.head, self.tail) = (END, END);
+                    break None;
+                }
+                (index, slot) = (chunk.next, 0);
+                chunk = &mut pool.chunks[index as usize];
+                continue;
+            };
+            if packets > 0 && !wanted(state, len.get()) {
+                self.head = index * STRIDE + slot;
+                break Some(len.get());
+            }
+            if let Some((item, _)) = place.take() {
+                take(state, item, len.get());
+            }
+            (slot, packets, bytes) = (slot + 1, packets + 1, bytes + u64::from(len.get()));
+        };
+        self.size.remove_many(packets, bytes);
+        pool.fill.remove_many(packets, bytes);
+        next
     }
 
     /// The oldest packet and its length.
-    #[inline]
-    pub fn pop<H>(&mut self, pool: &mut Pool<H>) -> Option<(H, u32)> {
-        let (handle, len, next) = pool.take(self.head)?;
-        self.head = next;
-        self.size.remove(len);
-        Some((handle, len))
-    }
-
-    #[inline]
-    pub fn head_len<H>(&self, pool: &Pool<H>) -> Option<u32> {
-        pool.slots.get(self.head as usize).map(|slot| slot.len)
-    }
-
-    #[inline]
-    pub(super) fn head_note<H>(&self, pool: &Pool<H>) -> Option<u32> {
-        pool.labels.get(self.head as usize).map(|label| label.note)
+    #[inline(always)]
+    pub fn pop<T>(&mut self, pool: &mut Pool<T>) -> Option<(T, u32)> {
+        let mut oldest = None;
+        self.pop_while(
+            pool,
+            &mut oldest,
+            |oldest, item, len| *oldest = Some((item, len)),
+            |_, _| false,
+        );
+        oldest
     }
 }

@@ -12,6 +12,16 @@ use crate::{ClassId, Limits, Nanos, Packet, Rate};
 
 const QUANTUM: i32 = FULL_FRAME.cast_signed();
 
+/// A packet's handle, with its arrival time and, in the lowest bit, whether it may be marked.
+pub(crate) struct Stamped<H>(pub H, u32);
+
+impl<H> Stamped<H> {
+    #[inline]
+    pub fn new(handle: H, now: Nanos, ecn: bool) -> Self {
+        Self(handle, Stamp::new(now).0 | u32::from(ecn))
+    }
+}
+
 #[derive(Clone, Copy, Default)]
 #[repr(align(64))]
 struct Flow {
@@ -110,7 +120,7 @@ impl FlowTable {
     fn bytes(&self, index: u32) -> u64 {
         self.flows
             .get(index as usize)
-            .map_or(0, |flow| flow.packets.size.bytes)
+            .map_or(0, |flow| flow.packets.size.bytes())
     }
 }
 
@@ -175,17 +185,17 @@ impl FlowQueue {
     }
 
     /// The pool must have room.
-    #[inline]
+    #[inline(always)]
     pub fn push<H>(
         &mut self,
-        pool: &mut Pool<H>,
+        pool: &mut Pool<Stamped<H>>,
         table: &mut FlowTable,
         packet: Packet<H>,
         now: Nanos,
     ) {
         let found = match table.flows.get(self.direct as usize) {
             Some(flow) if flow.hash == packet.flow => Some(self.direct),
-            _ if self.size.packets == 0 => None,
+            _ if self.size.packets() == 0 => None,
             _ => table.find(packet.class, packet.flow),
         };
         let index = if let Some(index) = found {
@@ -202,8 +212,10 @@ impl FlowQueue {
             index
         };
         self.size.add(packet.len);
-        let note = Stamp::new(now).0 | u32::from(packet.ecn);
-        table.flows[index as usize].packets.push(pool, packet, note);
+        let stamped = Stamped::new(packet.handle, now, packet.ecn);
+        table.flows[index as usize]
+            .packets
+            .push(pool, stamped, packet.class, packet.len);
         if table.bytes(index) > table.bytes(self.longest) {
             self.longest = index;
         }
@@ -211,10 +223,10 @@ impl FlowQueue {
 
     /// Takes the next packet, which CoDel judges if it leaves `now`. The last one in the class is
     /// never `congested`.
-    #[inline]
+    #[inline(always)]
     pub fn pop<H>(
         &mut self,
-        pool: &mut Pool<H>,
+        pool: &mut Pool<Stamped<H>>,
         table: &mut FlowTable,
         now: Option<Nanos>,
     ) -> Option<Head<H>> {
@@ -225,20 +237,19 @@ impl FlowQueue {
             let flow = table.flows.get_mut(index as usize)?;
             if flow.deficit <= 0 {
                 flow.deficit += QUANTUM;
-            } else if let Some(note) = flow.packets.head_note(pool) {
-                let (handle, len) = flow.packets.pop(pool)?;
+            } else if let Some((Stamped(handle, note), len)) = flow.packets.pop(pool) {
                 self.size.remove(len);
                 let (arrival, ecn) = (Stamp(note & !1), note & 1 != 0);
                 let congested = now.is_some_and(|now| {
                     flow.codel
-                        .signals(Stamp::new(now), arrival, self.size.bytes, self.target)
+                        .signals(Stamp::new(now), arrival, self.size.bytes(), self.target)
                 });
                 if ecn || !congested {
                     flow.deficit -= len.cast_signed();
                 }
-                if flow.packets.size.packets == 0 {
+                if flow.packets.size.packets() == 0 {
                     table.lingering += 1;
-                    if self.size.packets == 0 {
+                    if self.size.packets() == 0 {
                         self.release_all(table);
                     } else if table.lingering > table.most_lingering {
                         list.first = flow.next;
@@ -264,15 +275,19 @@ impl FlowQueue {
     }
 
     /// Takes the oldest packet of the longest flow, from a class with at least two packets.
-    pub fn evict<H>(&mut self, pool: &mut Pool<H>, table: &mut FlowTable) -> Option<(H, u32)> {
+    pub fn evict<H>(
+        &mut self,
+        pool: &mut Pool<Stamped<H>>,
+        table: &mut FlowTable,
+    ) -> Option<(H, u32)> {
         for list in [self.new, self.old] {
             if table.bytes(list.first) > table.bytes(self.longest) {
                 self.longest = list.first;
             }
         }
         match table.flows.get_mut(self.longest as usize) {
-            Some(flow) if flow.packets.size.packets > 1 => {
-                let (handle, len) = flow.packets.pop(pool)?;
+            Some(flow) if flow.packets.size.packets() > 1 => {
+                let (Stamped(handle, _), len) = flow.packets.pop(pool)?;
                 self.size.remove(len);
                 Some((handle, len))
             }

@@ -7,7 +7,7 @@ mod overflow;
 mod pool;
 
 pub(crate) use fifo::Fifo;
-pub(crate) use flows::{FlowQueue, FlowTable};
+pub(crate) use flows::{FlowQueue, FlowTable, Stamped};
 pub(crate) use overflow::{Overflow, Queues};
 pub(crate) use pool::{Pool, Size};
 

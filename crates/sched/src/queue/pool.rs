@@ -1,117 +1,127 @@
 //! The bounded store of every queued packet.
 
+use std::num::NonZeroU32;
+
 use super::END;
 use crate::{ClassId, Limits};
 
-/// How much a queue holds.
+/// Packets above bytes in one word, so that one addition counts both.
 #[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Size {
-    pub packets: u32,
-    pub bytes: u64,
-}
+pub(crate) struct Size(u64);
+
+const PACKET: u64 = 1 << 39;
+/// The bit above each count.
+const OVERFLOW: u64 = 1 << 63 | PACKET >> 1;
 
 impl Size {
-    #[inline]
+    #[inline(always)]
     pub fn add(&mut self, len: u32) {
-        self.packets += 1;
-        self.bytes += u64::from(len);
+        self.0 += PACKET + u64::from(len);
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn remove(&mut self, len: u32) {
-        self.packets -= 1;
-        self.bytes -= u64::from(len);
+        self.remove_many(1, len.into());
+    }
+
+    #[inline(always)]
+    pub fn remove_many(&mut self, packets: usize, bytes: u64) {
+        self.0 -= packets as u64 * PACKET + bytes;
+    }
+
+    #[inline(always)]
+    pub fn is_empty(self) -> bool {
+        self.0 == 0
+    }
+
+    #[inline(always)]
+    pub fn packets(self) -> u32 {
+        (self.0 / PACKET) as u32
+    }
+
+    #[inline(always)]
+    pub fn bytes(self) -> u64 {
+        self.0 % PACKET
     }
 }
 
-pub(super) struct Slot<H> {
-    pub handle: Option<H>,
-    pub len: u32,
+/// How many packets a chunk holds. With handles of 4 bytes it is one cache line.
+pub(super) const CHUNK: u32 = 7;
+
+/// Consecutive packets of one queue. A queue is read as an array, not by a pointer a packet.
+#[repr(C, align(64))]
+pub(super) struct Chunk<T> {
     pub next: u32,
-}
-
-/// What a FIFO never reads back, kept out of its way.
-#[derive(Clone, Copy)]
-pub(super) struct Label {
     pub class: ClassId,
-    /// For flow queues: the arrival time and whether the packet may be marked.
-    pub note: u32,
+    pub slots: [Option<(T, NonZeroU32)>; CHUNK as usize],
 }
 
-pub(crate) struct Pool<H> {
-    pub(super) slots: Vec<Slot<H>>,
-    pub(super) labels: Vec<Label>,
-    /// A stack, so that a light load keeps reusing the few slots that are in the cache.
-    free: Vec<u32>,
-    pub(super) limits: Limits,
-    bytes: u64,
+pub(crate) struct Pool<T> {
+    pub(super) chunks: Vec<Chunk<T>>,
+    /// A stack, so that a light load keeps reusing the few chunks that are in the cache.
+    pub(super) free: Vec<u32>,
+    /// What it holds, on top of `empty`, which is such that passing a limit sets an overflow bit.
+    pub(super) fill: Size,
+    empty: Size,
+    pub(super) most_bytes: u64,
 }
 
-impl<H> Pool<H> {
+impl<T> Pool<T> {
     /// Reserves all the memory that it can need, and touches none of it.
     pub fn new(limits: Limits) -> Self {
-        let packets = limits.packets as usize;
+        let most_bytes = limits.bytes.min(Limits::MAX_BYTES);
+        let empty = Size(!OVERFLOW - u64::from(limits.packets) * PACKET - most_bytes);
+        let chunks = limits.packets as usize;
         Self {
-            slots: Vec::with_capacity(packets),
-            labels: Vec::with_capacity(packets),
-            free: Vec::with_capacity(packets),
-            limits,
-            bytes: 0,
+            chunks: Vec::with_capacity(chunks),
+            free: Vec::with_capacity(chunks),
+            fill: empty,
+            empty,
+            most_bytes,
         }
     }
 
     #[inline]
     pub fn len(&self) -> usize {
-        self.slots.len() - self.free.len()
+        Size(self.fill.0 - self.empty.0).packets() as usize
     }
 
-    #[inline]
-    pub(super) fn has_slot(&self) -> bool {
-        !self.free.is_empty() || self.slots.len() < self.limits.packets as usize
-    }
-
-    #[inline]
+    #[inline(always)]
     pub fn has_room(&self, len: u32) -> bool {
-        self.has_slot() && self.bytes + u64::from(len) <= self.limits.bytes
+        let mut fill = self.fill;
+        fill.add(len);
+        fill.0 & OVERFLOW == 0
     }
 
-    #[inline]
-    pub(super) fn store(&mut self, handle: H, len: u32, label: Label) -> u32 {
-        self.bytes += u64::from(len);
-        let index = self.free.pop().unwrap_or_else(|| self.grow(label));
-        self.slots[index as usize] = Slot {
-            handle: Some(handle),
-            len,
-            next: END,
-        };
-        self.labels[index as usize] = label;
-        index
+    #[inline(always)]
+    pub(super) fn allocate(&mut self) -> u32 {
+        self.free.pop().unwrap_or_else(|| self.grow())
     }
 
     #[cold]
-    fn grow(&mut self, label: Label) -> u32 {
-        self.slots.push(Slot {
-            handle: None,
-            len: 0,
+    fn grow(&mut self) -> u32 {
+        self.chunks.push(Chunk {
             next: END,
+            class: ClassId(0),
+            slots: [const { None }; _],
         });
-        self.labels.push(label);
-        self.slots.len() as u32 - 1
+        self.chunks.len() as u32 - 1
     }
 
-    /// Frees a slot. Returns its handle, its length and the slot after it.
-    #[inline]
-    pub(super) fn take(&mut self, index: u32) -> Option<(H, u32, u32)> {
-        let slot = self.slots.get_mut(index as usize)?;
-        let taken = (slot.handle.take()?, slot.len, slot.next);
-        self.bytes -= u64::from(slot.len);
-        self.free.push(index);
-        Some(taken)
+    /// The class that last used the chunk at `fraction` / 2³² of the way through the pool.
+    pub(super) fn owner(&self, fraction: u32) -> ClassId {
+        self.chunks[((u64::from(fraction) * self.chunks.len() as u64) >> 32) as usize].class
     }
 
     /// Every packet, with its class and length.
-    pub fn into_packets(self) -> impl Iterator<Item = (H, ClassId, u32)> {
-        let slots = self.slots.into_iter().zip(self.labels);
-        slots.filter_map(|(slot, label)| Some((slot.handle?, label.class, slot.len)))
+    pub fn into_packets(self) -> impl Iterator<Item = (T, ClassId, u32)> {
+        self.chunks
+            .into_iter()
+            .flat_map(|Chunk { class, slots, .. }| {
+                slots
+                    .into_iter()
+                    .flatten()
+                    .map(move |(item, len)| (item, class, len.get()))
+            })
     }
 }

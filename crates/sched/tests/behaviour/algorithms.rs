@@ -1,6 +1,6 @@
 //! Each algorithm on a flat link, against the fluid model and its published bound.
 
-use fairwire_sched::{Algorithm, ClassId, Kind, MAX_LEN, Weight, bounds};
+use fairwire_sched::{Algorithm, ClassId, Kind, MAX_LEN, Turn, Weight, bounds};
 use proptest::prelude::*;
 
 use crate::fluid;
@@ -60,6 +60,20 @@ proptest! {
     }
 
     #[test]
+    fn bursts_come_in_the_order_of_single_decisions(weights in weights(), seed: u64) {
+        let classes: Vec<_> = (0..weights.len() as u32).map(ClassId).collect();
+        let mut arrivals = bursts(seed, &classes, BITS, FRAME);
+        arrivals.iter_mut().for_each(|arrival| arrival.at = 0);
+        for kind in WEIGHTED {
+            let tree = flat(kind, BITS, &weights);
+            let mut single = Link::new(&tree);
+            arrivals.iter().for_each(|arrival| single.offer(arrival.class, arrival.len, 1));
+            while single.step(u64::MAX).is_some() {}
+            prop_assert!(single.sent == Link::replay(&tree, &arrivals).sent, "{}", kind);
+        }
+    }
+
+    #[test]
     fn fifo_keeps_the_order_of_arrival(weights in weights(), seed: u64) {
         prop_assert!(replay(Kind::Fifo, &weights, seed, FRAME).sent.is_sorted_by_key(|p| p.handle));
     }
@@ -84,8 +98,11 @@ proptest! {
         let mut arrivals = bursts(seed, &classes, BITS, FRAME);
         arrivals.iter_mut().for_each(|arrival| arrival.at = 0);
         let ideal = fluid::finishes(BITS, &weights, &arrivals);
+        // Once a flow is empty the fluid link gives the others more than they are promised.
+        let end = |&class: &ClassId| arrivals.iter().rposition(|a| a.class == class).map_or(0.0, |last| ideal[last]);
+        let all_busy = classes.iter().map(end).fold(f64::INFINITY, f64::min);
         for kind in WEIGHTED {
-            for packet in Link::replay(&flat(kind, BITS, &weights), &arrivals).sent {
+            for packet in Link::replay(&flat(kind, BITS, &weights), &arrivals).sent.iter().filter(|p| ideal[p.handle] <= all_busy) {
                 let late = packet.at.0 as f64 + nanos(packet.len.into(), BITS as f64) - ideal[packet.handle];
                 let bound = published(kind, &weights, packet.class.index(), FRAME);
                 prop_assert!(late <= bound, "{kind}, {:?}: {late} > {bound}", packet.class);
@@ -155,8 +172,8 @@ impl Algorithm for HighestFirst {
     fn activate(&mut self, flow: u32, _len: u32) {
         self.0.push(flow);
     }
-    fn pick(&mut self) -> Option<u32> {
-        self.0.pop()
+    fn pick(&mut self) -> Option<Turn> {
+        self.0.pop().map(Turn::one_packet)
     }
     fn served(&mut self, flow: u32, _len: u32, next: Option<u32>) {
         self.0.extend(next.map(|_| flow));

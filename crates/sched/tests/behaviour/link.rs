@@ -128,8 +128,16 @@ impl Link {
         }
     }
 
+    /// Sends what starts before `end` in bursts, as a caller that sleeps for 1 ms would.
+    fn send_bursts(&mut self, end: u64) {
+        while let Some(next) = self.scheduler.next_departure().filter(|next| next.0 < end) {
+            self.now = self.now.max((next.0 + MS).min(end - 1));
+            self.wake(usize::MAX);
+        }
+    }
+
     pub fn run_until(&mut self, end: u64) {
-        while self.step(end).is_some() {}
+        self.send_bursts(end);
         self.now = end;
     }
 
@@ -147,7 +155,7 @@ impl Link {
 
     /// Empties the scheduler, and checks that every packet came back once.
     pub fn finish(&mut self) {
-        while self.step(u64::MAX).is_some() {}
+        self.send_bursts(u64::MAX);
         let sent = self.sent.iter().map(|p| p.handle);
         let mut handles: Vec<_> = sent.chain(self.dropped.iter().map(|p| p.handle)).collect();
         handles.sort_unstable();
@@ -163,13 +171,21 @@ impl Link {
     pub fn lags(&self, link_bits: u64, bits: &[f64]) -> Vec<(ClassId, f64)> {
         let mut backlog = vec![0; bits.len()];
         let mut found = Vec::new();
-        let mut gone = self.sent.iter().peekable();
+        let (mut gone, mut on_wire) = (self.sent.iter().peekable(), None);
         for arrival in &self.offered {
             while let Some(packet) = gone.next_if(|packet| packet.at.0 < arrival.at) {
                 backlog[packet.class.index()] -= u64::from(packet.len);
+                on_wire = Some(packet);
             }
+            let unsent = on_wire
+                .filter(|packet| packet.class == arrival.class)
+                .map_or(0, |packet| {
+                    u64::from(packet.len).saturating_sub(
+                        (arrival.at - packet.at.0).saturating_mul(link_bits) / (8 * SECOND),
+                    )
+                });
             backlog[arrival.class.index()] += u64::from(arrival.len);
-            found.push(backlog[arrival.class.index()]);
+            found.push(backlog[arrival.class.index()] + unsent);
         }
         let lag = |packet: &Departure<usize>| {
             let took = self.delay(packet) as f64 + nanos(packet.len.into(), link_bits as f64);

@@ -52,7 +52,7 @@ fn a_burst_after_idling_is_paced_from_its_first_packet() {
         link.run_until(60 * SECOND);
         link.offer(class, 1500, 21);
         link.finish();
-        assert_near((link.now - 60 * SECOND) as f64, 480e6, 0.001);
+        assert_near((link.sent[21].at.0 - 60 * SECOND) as f64, 480e6, 0.001);
     }
 }
 
