@@ -1,18 +1,14 @@
 //! The scan.
 
-use std::collections::VecDeque;
-
-use fairwire_sched::{Cause, ClassId, Departure, Dropped, Limits, Nanos, Packet, Rate};
+use fairwire_sched::{Cause, ClassId, Dropped, Limits, Nanos, Packet, Rate};
 use fairwire_sched::{Scheduler, Tree};
 
-use crate::bundle::{Bundles, MAX_MEMBERS};
+use crate::bundle::Bundles;
+use crate::release::{Exits, Release};
 use crate::roster::{Polling, Roster};
 use crate::seat::Queues;
-use crate::token::{Token, Tokens, departure, renamed};
+use crate::token::{Tokens, renamed};
 use crate::{Clients, Sink};
-
-/// The most departures between two flushes of the sink.
-pub(crate) const BATCH: usize = 256;
 
 /// What one scan did, in packets.
 #[derive(Clone, Copy, Debug, Default, Eq, PartialEq)]
@@ -29,8 +25,7 @@ pub struct Scan {
 pub struct Arbiter {
     queues: Queues,
     roster: Roster,
-    /// Members of a bundle that have been released, and for which the sink had no room.
-    spilled: VecDeque<Departure<u32>>,
+    exits: Exits,
     now: Nanos,
 }
 
@@ -46,7 +41,7 @@ impl Arbiter {
                 staged: Vec::new(),
             },
             roster: Roster::new(tree),
-            spilled: VecDeque::new(),
+            exits: Exits::default(),
             now: Nanos(0),
         })
     }
@@ -83,16 +78,19 @@ impl Arbiter {
         } = &mut self.queues;
         let issue = move |packet: Packet<u32>| renamed(packet, tokens.of_holder(packet.handle));
         scheduler.enqueue(self.now, packets.into_iter().map(issue), dropped);
+        let now = self.now;
         Scan {
             collected,
-            ..self.release(sink)
+            ..self.release(sink).run(now)
         }
     }
 
     pub(crate) fn scan_and(&mut self, polling: Polling, now: Nanos, sink: &mut impl Sink) -> Scan {
+        let collected = self.collect(polling, now, sink);
+        let now = self.now;
         Scan {
-            collected: self.collect(polling, now, sink),
-            ..self.release(sink)
+            collected,
+            ..self.release(sink).run(now)
         }
     }
 
@@ -100,7 +98,7 @@ impl Arbiter {
     /// but never late.
     #[inline]
     pub fn next_departure(&self) -> Option<Nanos> {
-        if self.roster.has_recalls() || !self.spilled.is_empty() {
+        if self.roster.has_recalls() || !self.exits.spilled.is_empty() {
             return Some(self.now);
         }
         self.queues.scheduler.next_departure()
@@ -108,7 +106,7 @@ impl Arbiter {
 
     /// How many packets have been collected and not released. An aggregate counts as one.
     pub fn queued(&self) -> usize {
-        self.queues.scheduler.len() + self.spilled.len()
+        self.queues.scheduler.len() + self.exits.spilled.len()
     }
 
     /// How many packets are queued in a class. An aggregate counts as one.
@@ -142,10 +140,10 @@ impl Arbiter {
         dropped.extend(
             (staged.drain(..)).map(|one| drained(tokens.store(one.handle), one.class, one.len)),
         );
-        for packet in self.spilled.drain(..) {
+        for packet in self.exits.spilled.drain(..) {
             sink.discard(drained(packet.handle, packet.class, packet.len));
         }
-        self.hand_back_drops(sink);
+        self.release(sink).drops();
         self.roster.post_replies();
         self.roster.clear();
         sink.flush();
@@ -161,115 +159,13 @@ impl Arbiter {
         self.roster.collect(self.now, polling, &mut self.queues)
     }
 
-    fn release(&mut self, sink: &mut impl Sink) -> Scan {
-        let mut scan = Scan::default();
-        loop {
-            let room = sink.room().min(BATCH).min(self.roster.margin());
-            let released = if self.queues.bundles.is_empty() && self.spilled.is_empty() {
-                self.release_packets(room, sink)
-            } else {
-                self.release_bundles(room, sink)
-            };
-            let dropped = self.hand_back_drops(sink);
-            if released + dropped > 0 {
-                self.roster.post_replies();
-                sink.flush();
-            }
-            scan.released += released;
-            scan.dropped += dropped;
-            if room == 0 || released < room || self.roster.has_recalls() {
-                return scan;
-            }
+    fn release<'a, S>(&'a mut self, sink: &'a mut S) -> Release<'a, S> {
+        Release {
+            queues: &mut self.queues,
+            roster: &mut self.roster,
+            exits: &mut self.exits,
+            sink,
         }
-    }
-
-    #[inline]
-    fn release_packets(&mut self, room: usize, sink: &mut impl Sink) -> usize {
-        let Self { queues, roster, .. } = self;
-        let tokens = &mut queues.tokens;
-        queues.scheduler.dequeue(
-            self.now,
-            room,
-            &mut queues.dropped,
-            #[inline(always)]
-            move |packet| {
-                let mut handle = packet.handle.handle();
-                if !packet.handle.is_plain() {
-                    let ticket = tokens.redeem(packet.handle, packet.class);
-                    roster.count_out(ticket);
-                    handle = ticket.handle();
-                    if ticket.is_grant() {
-                        return roster.reply(ticket.client(), Ok(departure(packet, handle).into()));
-                    }
-                }
-                sink.depart(departure(packet, handle));
-            },
-        )
-    }
-
-    /// Releases `room` packets, or all that are due, when one decision may yield many.
-    fn release_bundles(&mut self, room: usize, sink: &mut impl Sink) -> usize {
-        let Self {
-            queues,
-            roster,
-            spilled,
-            ..
-        } = self;
-        let mut released = room.min(spilled.len());
-        (spilled.drain(..released)).for_each(|packet| sink.depart(packet));
-        while released < room {
-            let decisions = (room - released).div_ceil(MAX_MEMBERS);
-            let open = |bundle: Departure<Token>| {
-                let mut marked = bundle.marked;
-                let ticket = queues.tokens.redeem(bundle.handle, bundle.class);
-                queues.bundles.open(ticket, bundle.len, |handle, len| {
-                    let packet = Departure {
-                        len,
-                        marked: std::mem::take(&mut marked),
-                        ..departure(bundle, handle.handle())
-                    };
-                    roster.count_out(handle);
-                    if handle.is_grant() {
-                        roster.reply(handle.client(), Ok(packet.into()));
-                    } else if released < room {
-                        sink.depart(packet);
-                    } else {
-                        return spilled.push_back(packet);
-                    }
-                    released += 1;
-                });
-            };
-            let scheduler = &mut queues.scheduler;
-            if scheduler.dequeue(self.now, decisions, &mut queues.dropped, open) < decisions {
-                break;
-            }
-        }
-        released
-    }
-
-    fn hand_back_drops(&mut self, sink: &mut impl Sink) -> usize {
-        let Self { queues, roster, .. } = self;
-        let mut count = 0;
-        for dropped in queues.dropped.drain(..) {
-            let ticket = queues.tokens.redeem(dropped.handle, dropped.class);
-            queues.bundles.open(ticket, dropped.len, |handle, len| {
-                let packet = Dropped {
-                    handle: handle.handle(),
-                    class: dropped.class,
-                    len,
-                    cause: dropped.cause,
-                };
-                roster.count_out(handle);
-                roster.report_drop(handle);
-                if handle.is_grant() {
-                    roster.reply(handle.client(), Err(packet));
-                } else {
-                    sink.discard(packet);
-                }
-                count += 1;
-            });
-        }
-        count
     }
 }
 

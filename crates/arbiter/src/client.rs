@@ -56,7 +56,7 @@ impl Client {
     ///
     /// If the arbiter's thread is asleep and no other client is at work, this runs the scan, and so
     /// the sink, in the calling thread.
-    #[inline]
+    #[inline(always)]
     pub fn send(&mut self, request: Request) -> Result<Receipt, SendError> {
         self.admit()?;
         self.write(request);
@@ -86,7 +86,7 @@ impl Client {
         Ok(self.announce(accepted))
     }
 
-    #[inline]
+    #[inline(always)]
     fn admit(&mut self) -> Result<(), SendError> {
         if self.lobby.is_closed() {
             Err(SendError::Closed)
@@ -98,7 +98,7 @@ impl Client {
     }
 
     /// Room comes in whole cache lines, so where one word of a pair fits, both do.
-    #[inline]
+    #[inline(always)]
     fn write(&mut self, request: Request) {
         let mut written = self.mailbox.push(request.slot);
         if self.with_flows {
@@ -107,7 +107,7 @@ impl Client {
         debug_assert!(written.is_ok());
     }
 
-    #[inline]
+    #[inline(always)]
     fn announce(&mut self, accepted: usize) -> Receipt {
         if accepted > 0 && self.status.parked.must_call() {
             self.lobby.ring(self.id);

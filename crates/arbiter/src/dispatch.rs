@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use fairwire_sched::{ClassId, Departure, Dropped};
 
-use crate::arbiter::BATCH;
+use crate::release::BATCH;
 use crate::reply::{self, Inbox, Outbox};
 use crate::{Error, Options, Reply, Sink};
 

@@ -36,6 +36,7 @@ mod dispatch;
 mod error;
 mod lobby;
 mod options;
+mod release;
 mod reply;
 mod request;
 mod roster;

@@ -9,15 +9,16 @@
 use fairwire_mailbox::Parked;
 use fairwire_sched::{Nanos, Tree};
 
+use crate::Clients;
 use crate::lobby::Door;
+use crate::reply::Outbox;
 use crate::seat::{Queues, Seat};
 use crate::ticket::{ClientId, HOLDER, Ticket};
-use crate::{Clients, Reply};
 
 /// How often quiet clients are parked, in nanoseconds. A sweep that parks any costs a system call.
 const SWEEP: u64 = 1_000_000;
 /// How many clients ahead of the one being read a mailbox is prefetched.
-const FETCH_AHEAD: usize = 4;
+const FETCH_AHEAD: usize = 12;
 
 /// A countdown that can neither run out nor overflow, for packets that are not all counted.
 const UNCOUNTED: u64 = 1 << 63;
@@ -262,12 +263,12 @@ impl Roster {
         }
     }
 
-    /// Counts a packet out of the scheduler.
+    /// Counts packets of one client out of the scheduler.
     #[inline(always)]
-    pub fn count_out(&mut self, ticket: Ticket) {
+    pub fn count_out(&mut self, ticket: Ticket, packets: u64) {
         let countdown = &mut self.countdowns[ticket.client()];
-        *countdown = countdown.wrapping_sub(1);
-        if *countdown == 0 {
+        let before = std::mem::replace(countdown, countdown.wrapping_sub(packets));
+        if (1..=packets).contains(&before) {
             self.recall(ticket.client());
         }
     }
@@ -285,22 +286,14 @@ impl Roster {
         }
     }
 
-    /// Hands a packet back to a client that takes grants, unless the client has left.
+    /// Where a client that takes grants gets its packets back, unless it has left.
     #[inline]
-    pub fn reply(&mut self, id: ClientId, reply: Reply) {
-        let Some(entry) = &mut self.entries[id] else {
-            return;
-        };
-        let Some(replies) = &mut entry.seat.replies else {
-            return;
-        };
-        match reply {
-            Ok(packet) => replies.depart(packet),
-            Err(packet) => replies.discard(packet),
-        }
+    pub fn outbox(&mut self, ticket: Ticket) -> Option<&mut Outbox> {
+        let entry = self.entries[ticket.client()].as_mut()?;
         if !std::mem::replace(&mut entry.answered, true) {
-            self.answered.push(id);
+            self.answered.push(ticket.client());
         }
+        entry.seat.replies.as_deref_mut()
     }
 
     /// Ends a batch of replies.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use std::sync::atomic::{AtomicBool, AtomicU64};
 
-use fairwire_mailbox::{Consumer, Parked};
+use fairwire_mailbox::{Consumer, LINE, Parked};
 use fairwire_sched::{ClassId, Dropped, Nanos, Packet, Scheduler};
 
 use crate::Options;
@@ -193,10 +193,14 @@ impl Seat {
         backed_up
     }
 
-    /// Starts to fetch as much of the mailbox as was filled last time.
+    /// Starts to fetch as much of the mailbox as was filled last time, and a little more.
     #[inline]
     pub fn prefetch(&self) {
-        self.mailbox.prefetch(self.expected);
+        self.mailbox.prefetch(if self.expected == 0 {
+            1
+        } else {
+            self.expected + LINE
+        });
     }
 
     /// Moves up to `max` requests from the mailbox to the scheduler, and returns how many.

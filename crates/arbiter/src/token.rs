@@ -37,6 +37,24 @@ impl Token {
         self.0 < Self::GRANT
     }
 
+    /// Whether the packet goes to the sink, and counts against the owner of its class.
+    #[inline(always)]
+    pub fn is_owned_for_sink(self) -> bool {
+        self.0 >> Slot::HANDLE_BITS == Self::OWNED >> Slot::HANDLE_BITS
+    }
+
+    /// Whether the packet goes back to its client. A stored token doesn't say.
+    #[inline(always)]
+    pub fn is_grant(self) -> bool {
+        self.0 & (Self::STORED | Self::GRANT) == Self::GRANT
+    }
+
+    /// Whether two packets with tokens that are not stored surely have one sender.
+    #[inline(always)]
+    pub fn is_kin(self, other: Self, same_class: bool) -> bool {
+        (self.0 ^ other.0) <= Request::MAX_HANDLE && (same_class || self.is_routed())
+    }
+
     /// A routed client's packets are not counted out of the scheduler.
     pub fn is_routed(self) -> bool {
         self.0 < Self::OWNED
@@ -46,6 +64,10 @@ impl Token {
     #[inline(always)]
     pub fn handle(self) -> u32 {
         self.0 & Request::MAX_HANDLE
+    }
+
+    fn grant_flag(ticket: Ticket) -> u32 {
+        u32::from(ticket.is_grant()) * Self::GRANT
     }
 
     #[inline(always)]
@@ -86,8 +108,9 @@ impl Tokens {
         }
         let route = self.free_routes.pop()?;
         self.routes[route] = blank;
-        let grant = u32::from(blank.is_grant()) * Token::GRANT;
-        Some(Token((route as u32) << Slot::HANDLE_BITS | grant))
+        Some(Token(
+            (route as u32) << Slot::HANDLE_BITS | Token::grant_flag(blank),
+        ))
     }
 
     /// A blank token for a client of `class`, unless the class has an owner.
@@ -98,7 +121,7 @@ impl Tokens {
         let owner = &mut self.owners[class.index()];
         owner.is_none().then(|| {
             *owner = Some(blank);
-            Token(Token::OWNED)
+            Token(Token::OWNED | Token::grant_flag(blank))
         })
     }
 
@@ -138,11 +161,16 @@ impl Tokens {
         if token.is_routed() {
             self.routes[token.route()].for_packet(token.handle())
         } else if token.0 < Token::STORED {
-            let owner = self.owners[class.index()];
-            (owner.expect("an owner stays while it has packets")).for_packet(token.handle())
+            self.owner(class).for_packet(token.handle())
         } else {
             self.take(token.0 - Token::STORED)
         }
+    }
+
+    /// The blank ticket behind an owned token.
+    #[inline(always)]
+    pub fn owner(&self, class: ClassId) -> Ticket {
+        self.owners[class.index()].expect("an owner stays while it has packets")
     }
 
     #[inline(never)]

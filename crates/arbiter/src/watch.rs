@@ -203,3 +203,6 @@ impl<S: Sink + Send> Queue for Sentry<S> {
         !self.watch.called.load(Relaxed)
     }
 }
+
+#[cfg(all(test, loom))]
+mod models;
