@@ -101,7 +101,7 @@ impl<S: Sink> Closer<S> {
 
 impl<S: Sink> Drop for Closer<S> {
     fn drop(&mut self) {
-        // A sink that has panicked is not called again.
+        // The panic may be the sink's, and a second one would abort the process.
         if let Some(mut desk) = self.take()
             && !thread::panicking()
         {

@@ -200,7 +200,8 @@ impl<S: Sink + Send> Queue for Sentry<S> {
     fn arm(&mut self) -> bool {
         // This fails only if the count is zero already.
         let _ = rustix::io::read(&self.watch.event, &mut [0; 8]);
-        !self.watch.called.load(Relaxed)
+        // Unlike a load, this can't miss the call whose event has just been cleared.
+        !self.watch.called.fetch_or(false, AcqRel)
     }
 }
 

@@ -39,6 +39,8 @@ pub struct Contest<'a> {
     pub tree: &'a Tree,
     pub len: u32,
     pub has_light_flow: bool,
+    /// The bytes that one of the arbiter's decisions may cover, or 0.
+    pub aggregate: u32,
     /// The most threads to spread the senders over. By default, one for each CPU that they have.
     pub threads: Option<usize>,
     pub duration: Duration,
@@ -149,7 +151,11 @@ impl Contest<'_> {
             if self.way == Way::Arbiter {
                 cpus.retain(|&cpu| cpu != second);
                 let arbiter = spin_on(second, self.tree, tally)?;
-                let clients = classes.map(|class| arbiter.clients().join(Options::class(class)));
+                let clients = classes.map(|class| {
+                    arbiter
+                        .clients()
+                        .join(Options::class(class).aggregate(self.aggregate))
+                });
                 let offered = self.compete(clients.collect::<Result<_, _>>()?, &cpus, end)?;
                 return Ok((offered, arbiter.stop()));
             }

@@ -8,23 +8,18 @@ use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::thread;
 use std::time::Instant;
 
-use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
-
 use crate::Error;
 
 const PROBE_ROUNDS: u32 = 20_000;
 
 /// The CPUs that this thread may run on, in order. Choose them with `taskset`.
 pub fn allowed() -> Result<Vec<usize>, Error> {
-    let set = sched_getaffinity(None)?;
-    Ok((0..CpuSet::MAX_CPU).filter(|&c| set.is_set(c)).collect())
+    Ok(fairwire_metronome::allowed_cpus()?)
 }
 
 /// Keeps the calling thread, and the threads that it starts from now on, on `cpu`.
 pub fn pin(cpu: usize) -> Result<(), Error> {
-    let mut set = CpuSet::new();
-    set.set(cpu);
-    Ok(sched_setaffinity(None, &set)?)
+    Ok(fairwire_metronome::pin(&[cpu])?)
 }
 
 /// Runs `work` in a thread pinned to the first allowed CPU.

@@ -28,6 +28,9 @@ struct Shared {
     /// The length of every frame
     #[arg(long, default_value = "64", value_parser = clap::value_parser!(u32).range(60..=9000))]
     frame: u32,
+    /// Let one of the arbiter's decisions cover this many bytes of a sender's packets
+    #[arg(long, default_value = "0", value_parser = clap::value_parser!(u32).range(..=65_536))]
+    aggregate: u32,
     /// How long each measurement lasts
     #[arg(long, default_value = "1", value_parser = meter::seconds)]
     seconds: Duration,
@@ -104,6 +107,7 @@ impl Shared {
                 tree,
                 len: self.len(),
                 has_light_flow,
+                aggregate: self.aggregate,
                 threads: self.threads.map(usize::from),
                 duration: self.seconds,
             };
@@ -114,6 +118,11 @@ impl Shared {
                 algorithm: self.algorithm.name(),
                 clients: tree.classes.len(),
                 threads: outcome.threads,
+                aggregate: if way == Way::Arbiter {
+                    self.aggregate
+                } else {
+                    0
+                },
                 fields: fields(&outcome),
                 core_rtt_ns: outcome.core_rtt_ns,
                 mpps: outcome.mpps,
@@ -130,6 +139,7 @@ struct Line {
     algorithm: &'static str,
     clients: usize,
     threads: usize,
+    aggregate: u32,
     #[serde(flatten)]
     fields: serde_json::Value,
     core_rtt_ns: [u64; 2],
