@@ -11,7 +11,7 @@ use super::Error;
 
 /// An abstract socket's name, which is private to a network namespace and ends with its process.
 pub(super) struct Claim {
-    _socket: Option<UnixListener>,
+    socket: Option<UnixListener>,
 }
 
 impl Claim {
@@ -27,9 +27,16 @@ impl Claim {
                 process,
             });
         }
-        Ok(Self {
-            _socket: socket.ok(),
-        })
+        let socket = socket
+            .ok()
+            .filter(|socket| socket.set_nonblocking(true).is_ok());
+        Ok(Self { socket })
+    }
+
+    /// Hangs up on those who asked for the holder, so that there is room for the next.
+    pub fn dismiss_callers(&self) {
+        let callers = self.socket.iter().flat_map(UnixListener::incoming);
+        callers.take(64).map_while(Result::ok).for_each(drop);
     }
 }
 

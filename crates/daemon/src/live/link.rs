@@ -1,10 +1,11 @@
 //! The two interfaces: opening them, and watching what becomes of them.
 
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use fairwire_buffer::Pool;
 use fairwire_config::{Config, Direction, Io};
-use fairwire_port::{Interface, PacketOptions, PacketPort, Port, XdpPort};
+use fairwire_port::{Interface, Losses, PacketOptions, PacketPort, Port, XdpPort};
 
 use super::claim::Claim;
 use super::{Error, plan};
@@ -12,9 +13,13 @@ use super::{Error, plan};
 /// The kernel may hold a second of the link over this, so that queues form here and not there.
 const SEND_BUFFERS_PER_SECOND: u64 = 500;
 
+const LOG_LOSSES_EVERY: Duration = Duration::from_secs(60);
+
 pub(super) struct Link {
     interfaces: [Interface; 2],
-    _claims: [Claim; 2],
+    claims: [Claim; 2],
+    /// What each port had lost when that was last logged, and when.
+    logged: [(Losses, Option<Instant>); 2],
 }
 
 impl Link {
@@ -26,7 +31,7 @@ impl Link {
             return Err(Error::SameInterface(first.name.clone()));
         }
         check_apart(&interfaces)?;
-        let _claims = [Claim::new(first)?, Claim::new(second)?];
+        let claims = [Claim::new(first)?, Claim::new(second)?];
         if first.mtu != second.mtu {
             tracing::warn!(
                 "{} has an MTU of {} and {} of {}: frames too long for the smaller will be lost",
@@ -42,7 +47,8 @@ impl Link {
             .for_each(log_state);
         Ok(Self {
             interfaces,
-            _claims,
+            claims,
+            logged: Default::default(),
         })
     }
 
@@ -79,8 +85,28 @@ impl Link {
             .find_map(|it| fairwire_metronome::interface_node(&it.name))
     }
 
+    /// Logs frames that were lost outside the classes, which no configuration asks for.
+    pub fn log_losses(&mut self, losses: [Losses; 2]) {
+        for ((interface, now), (before, when)) in
+            self.interfaces.iter().zip(losses).zip(&mut self.logged)
+        {
+            if now == *before || when.is_some_and(|when| when.elapsed() < LOG_LOSSES_EVERY) {
+                continue;
+            }
+            let name = &interface.name;
+            if let lost @ 1.. = now.receive.saturating_sub(before.receive) {
+                tracing::warn!("{name}: {lost} frames found its ring full; give fairwire more CPU");
+            }
+            if let lost @ 1.. = now.send.saturating_sub(before.send) {
+                tracing::warn!("{name}: {lost} frames could not leave; check its link and its MTU");
+            }
+            (*before, *when) = (now, Some(Instant::now()));
+        }
+    }
+
     /// Logs links that came or went, and fails if forwarding cannot go on.
     pub fn watch(&mut self) -> Result<(), Error> {
+        self.claims.iter().for_each(Claim::dismiss_callers);
         for interface in &mut self.interfaces {
             match interface.refresh() {
                 Ok(Some(now)) => {

@@ -105,10 +105,13 @@ impl Shaper {
         outlet(&self.ways[direction as usize]).counters(class)
     }
 
-    /// Logs changes of the links, and fails if forwarding cannot go on. Call it about once a second,
+    /// Logs losses and changes of the links, and fails if forwarding cannot go on. Call it about once a second,
     /// in the interfaces' network namespace.
     pub fn supervise(&mut self) -> Result<(), Error> {
-        self.link.as_mut().map_or(Ok(()), Link::watch)?;
+        if let Some(link) = &mut self.link {
+            link.watch()?;
+            link.log_losses(self.ways.each_ref().map(|way| way.from.losses()));
+        }
         if !self.runner.is_running() {
             return Err(Error::Panicked);
         }

@@ -4,6 +4,7 @@
 //! both ports share one UMEM, the pool's chunks, so a frame leaves from the buffer that it arrived
 //! in. It is copied only if it spans chunks, or if the backlog has used up the spare ones.
 
+mod bpf;
 mod program;
 mod receive;
 mod ring;

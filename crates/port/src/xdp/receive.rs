@@ -1,5 +1,6 @@
 //! The receiving side of one queue.
 
+use std::hint::black_box;
 use std::io;
 use std::os::fd::OwnedFd;
 use std::sync::Arc;
@@ -76,6 +77,11 @@ impl Receiver {
             let _ = rustix::net::recv(&self.socket, &mut [0; 0], RecvFlags::DONTWAIT);
         }
         if self.finishes_checksums {
+            // The kernel wrote the frames on another core. A short pass lets the misses overlap.
+            let ends = |frame: &Frame| [frame.first(), frame.last()].map(Option::<&u8>::copied);
+            for frame in &frames[before..] {
+                black_box(ends(frame));
+            }
             for frame in &mut frames[before..] {
                 checksum::finish_if_partial(frame);
             }

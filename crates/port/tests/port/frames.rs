@@ -5,8 +5,8 @@ use std::net::SocketAddr;
 use fairwire_buffer::{Checksum, Offload, Segmentation};
 use fairwire_packet::build::Frame;
 use fairwire_packet::{Framing, Segments, Summary};
-use fairwire_port::{Losses, Port};
-use fairwire_testbed::{eventually, has_programs};
+use fairwire_port::{Losses, PacketPort, Port};
+use fairwire_testbed::{Namespace, eventually, has_programs, veth};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 use crate::cables::{BOTH, Backend, Cables, PACKET, bytes, receive, send_all, send_bytes};
@@ -145,6 +145,41 @@ fn af_xdp_finishes_a_partial_checksum() {
 }
 
 #[test]
+fn a_tag_that_the_peer_left_to_its_card_is_put_back() {
+    let Some(cables) = Cables::new("mtu 9000") else {
+        return;
+    };
+    // A bridge takes the tag out of the frame, as a VLAN device does.
+    veth(
+        (&cables.outside, "source"),
+        (&cables.outside, "member"),
+        "mtu 9000",
+    );
+    cables
+        .outside
+        .run("ip link add br0 type bridge mcast_snooping 0");
+    for line in ["member master br0", "peer0 master br0", "br0 up"] {
+        cables.outside.run(&format!("ip link set {line}"));
+    }
+    let source = cables.outside.enter(|| PacketPort::open("source")).unwrap();
+    let tagged = |len| {
+        Frame::udp(ends(1).0, ends(1).1)
+            .vlan(0x123)
+            .len(len)
+            .build()
+    };
+    let sent = [tagged(64), datagram(1, 64), tagged(1_518), tagged(9_018)];
+    for backend in BOTH {
+        let (ports, mut cache) = cables.open(backend);
+        send_bytes(&source, &mut cache, &sent);
+        assert!(
+            bytes(&receive(&*ports[0], &mut cache, sent.len())) == sent,
+            "{backend:?}"
+        );
+    }
+}
+
+#[test]
 fn af_xdp_forwards_while_a_backlog_holds_every_spare_chunk() {
     let Some(cables) = Cables::new("") else {
         return;
@@ -240,4 +275,36 @@ fn the_descriptor_is_ready_only_for_frames_even_after_a_link_flap() {
         receive(&*ports[0], &mut cache, 1);
         assert!(ports[0].arm(0) && !is_ready(&*ports[0]), "{backend:?}");
     }
+}
+
+#[test]
+fn af_xdp_runs_on_a_driver_without_xdp() {
+    let Some(cables) = Cables::new("") else {
+        return;
+    };
+    for (port, lower) in [("port0", "lower0"), ("port1", "lower1")] {
+        cables.inside.run(&format!("ip link set {port} down"));
+        cables
+            .inside
+            .run(&format!("ip link set {port} name {lower} up"));
+        cables.inside.run(&format!(
+            "ip link add {port} link {lower} up type macvlan mode passthru"
+        ));
+    }
+    eventually("the links are up", || {
+        let count = |namespace: &Namespace| namespace.run("ip link").matches("state UP").count();
+        count(&cables.inside) + count(&cables.outside) == 6
+    });
+    let (peers, (ports, mut cache)) = (cables.peers(), cables.open(Backend::Xdp));
+    assert!(
+        cables
+            .inside
+            .run("ip link show port0")
+            .contains("xdpgeneric")
+    );
+    let sent: Vec<_> = (0..100).map(|flow| datagram(flow, 1_514)).collect();
+    send_bytes(&peers[0], &mut cache, &sent);
+    let frames = receive(&*ports[0], &mut cache, sent.len());
+    send_all(&*ports[1], &mut cache, frames);
+    assert!(bytes(&receive(&peers[1], &mut cache, sent.len())) == sent);
 }

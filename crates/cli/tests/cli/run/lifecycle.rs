@@ -88,6 +88,9 @@ fn a_link_that_goes_down_and_comes_back_is_survived() {
             host.run(&format!("ip link set {name} down"));
             rig.taps()[0].send(&numbered(9, 3_000, 100));
             daemon.await_log(warning);
+            if own {
+                daemon.await_log("frames could not leave");
+            }
             host.run(&format!("ip link set {name} up"));
             daemon.await_log("lan0 is up");
             assert_crosses(&rig);
