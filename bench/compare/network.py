@@ -47,8 +47,14 @@ class Namespace:
     def command(self, *words: object) -> list[str]:
         return ["nsenter", f"--net=/proc/{self.holder}/ns/net", *map(str, words)]
 
-    def run(self, line: str) -> None:
-        subprocess.run(self.command(*line.split()), check=True)
+    def run(self, line: str) -> str:
+        return subprocess.check_output(self.command(*line.split()), text=True)
+
+    def received(self, interface: str) -> int:
+        """The frames that an interface has received."""
+        lines = Path(f"/proc/{self.holder}/net/dev").read_text().splitlines()
+        rows = (line.partition(":") for line in lines)
+        return next(int(counts.split()[1]) for name, _, counts in rows if name.strip() == interface)
 
     def join(self, name: str, other: "Namespace", peer: str) -> None:
         """Makes a veth pair from `name` here to `peer` there, and brings it up."""
@@ -70,11 +76,13 @@ def namespace(tools: Tools) -> Iterator[Namespace]:
 
 
 @contextmanager
-def shaper(tools: Tools, place: Namespace, **link: object) -> Iterator[Process]:
-    """`fairwire run` with these keys under [link]. It is forwarding when the block begins."""
+def shaper(
+    tools: Tools, place: Namespace, classes: str = "", /, **link: object
+) -> Iterator[Process]:
+    """`fairwire run` with these keys under [link], then `classes`. It forwards during the block."""
     with tempfile.NamedTemporaryFile("w", suffix=".toml") as config:
         keys = [f"{key} = {json.dumps(value)}" for key, value in link.items()]
-        print("[link]", *keys, sep="\n", file=config, flush=True)
+        print("[link]", *keys, classes, sep="\n", file=config, flush=True)
         command = place.command(tools.cargo("fairwire"), "run", config.name)
         with running(*command, stderr=subprocess.PIPE) as process:
             log = ""

@@ -26,11 +26,11 @@ SEGMENT, ON_WIRE = 1448, 1538
 def measure(
     tools: Tools, shaper: str, rate: str, weights: Mapping[int, int], run: Callable[[Wire], Result]
 ) -> Result:
-    with wire() as link:
+    with wire(tools) as link:
         if shaper == HTB:
             link.htb(rate, weights)
         else:
-            link.fairwire(tools.cargo("fairwire"), shaper, rate, weights)
+            link.fairwire(tools, shaper, rate, weights)
         return run(link)
 
 
@@ -127,7 +127,7 @@ def delay(tools: Tools) -> Iterator[Row]:
 
 
 def rows(tools: Tools) -> Iterator[Row]:
-    tools.require("unshare", "nsenter", "ip", "tc", "bridge", "sysctl", "iperf3", "ping")
+    tools.require("tc", "bridge", "sysctl", "iperf3", "ping")
     yield from speed(tools, "one TCP flow", "Gbit/s", "segment", 1, tcp)
     yield from speed(tools, "64-byte frames", "kpps", "frame", 1.5, partial(small_frames, tools))
     yield from accuracy(tools)

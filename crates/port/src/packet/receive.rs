@@ -71,11 +71,7 @@ impl Receiver {
 
     pub fn see_outgoing(&mut self) -> io::Result<()> {
         self.sees_outgoing = true;
-        Ok(sys::set_packet_option(
-            &self.socket,
-            libc::PACKET_IGNORE_OUTGOING,
-            0,
-        )?)
+        sys::set_packet_option(&self.socket, libc::PACKET_IGNORE_OUTGOING, 0)
     }
 
     pub fn socket(&self) -> BorrowedFd<'_> {
