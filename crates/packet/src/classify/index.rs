@@ -184,6 +184,29 @@ impl Index {
     }
 }
 
+/// Slots that a batch is about to read. Any past its capacity replace the first.
+pub(super) struct Wanted {
+    slots: [u32; Self::CAPACITY],
+    count: usize,
+}
+
+impl Wanted {
+    const CAPACITY: usize = 512;
+
+    pub fn new() -> Self {
+        Self {
+            slots: [0; Self::CAPACITY],
+            count: 0,
+        }
+    }
+
+    #[inline]
+    fn add(&mut self, slot: usize) {
+        self.slots[self.count % Self::CAPACITY] = slot as u32;
+        self.count += 1;
+    }
+}
+
 /// An index as one direction reads it.
 #[derive(Clone, Copy)]
 pub(super) struct View<'a> {
@@ -199,17 +222,17 @@ impl View<'_> {
         self.improve(node, subject, Hit::default())
     }
 
-    /// Prefetches the slots that [`View::best`] may read, and returns a later place for it to start.
+    /// Notes the slots that [`View::best`] may read, and returns a later place for it to start.
     #[inline(always)]
-    pub fn approach(&self, node: u32, summary: &Summary) -> u32 {
+    pub fn approach(&self, node: u32, summary: &Summary, wanted: &mut Wanted) -> u32 {
         let mut start = u32::MAX;
         for (at, group) in (node..).zip(&self.groups[node as usize..]) {
             if let Some(key) = self.key(group, summary) {
                 start = start.min(at);
                 if group.width != 0 {
-                    prefetch_index(self.slots, group.home(key));
+                    wanted.add(group.home(key));
                 } else if let Step::Node(node) = Next(group.target).step() {
-                    self.approach_within(node, summary);
+                    self.approach_within(node, summary, wanted);
                 } else {
                     break;
                 }
@@ -222,8 +245,17 @@ impl View<'_> {
     }
 
     #[inline(never)]
-    fn approach_within(&self, node: u32, summary: &Summary) {
-        self.approach(node, summary);
+    fn approach_within(&self, node: u32, summary: &Summary, wanted: &mut Wanted) {
+        self.approach(node, summary, wanted);
+    }
+
+    /// A prefetch holds up all behind it until its page is found. Only in a loop this tight are
+    /// enough of them in flight for their page walks to overlap.
+    #[inline]
+    pub fn fetch(&self, wanted: &Wanted) {
+        for &slot in wanted.slots.iter().take(wanted.count) {
+            prefetch_index(self.slots, slot as usize);
+        }
     }
 
     #[inline(always)]

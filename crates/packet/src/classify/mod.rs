@@ -27,7 +27,7 @@ pub use variant::MAX_RULES;
 
 use crate::fragments::Parser;
 use crate::summary::Summary;
-use index::{Index, Step, View};
+use index::{Index, Step, View, Wanted};
 
 /// How many packets' cache misses are overlapped.
 const BATCH: usize = 64;
@@ -156,27 +156,33 @@ impl Classifier {
         leaves: &mut [u32],
     ) {
         let (summaries, leaves) = (&mut summaries[..frames.len()], &mut leaves[..frames.len()]);
-        let (view, root, is_small) = (self.view(), self.index.root, self.index.stays_in_cache());
-        // While one frame's slot is on its way, the next frames are parsed.
-        for ((frame, summary), node) in frames.iter().zip(&mut *summaries).zip(&mut *leaves) {
+        for (frame, summary) in frames.iter().zip(&mut *summaries) {
             parser.parse_into(frame, summary);
-            *node = if is_small {
-                root
-            } else {
-                view.approach(root, summary)
-            };
         }
-        for (summaries, nodes) in summaries.chunks(BATCH).zip(leaves.chunks_mut(BATCH)) {
-            self.descend_together(summaries, nodes);
+        if self.index.stays_in_cache() {
+            for (summary, leaf) in summaries.iter().zip(leaves) {
+                *leaf = self.classify(summary);
+            }
+            return;
+        }
+        for (summaries, leaves) in summaries.chunks(BATCH).zip(leaves.chunks_mut(BATCH)) {
+            self.descend_together(summaries, leaves);
         }
     }
 
-    /// Takes all packets down one level at a time, each from its node to its leaf.
+    /// Takes all packets down one level at a time, so that their slots are fetched together.
+    /// Each of `nodes` is where its packet stands, and in the end its leaf.
     fn descend_together(&self, summaries: &[Summary], nodes: &mut [u32]) {
-        let (view, is_small) = (self.view(), self.index.stays_in_cache());
+        let view = self.view();
+        nodes.fill(self.index.root);
         let mut pending: [u8; BATCH] = std::array::from_fn(|packet| packet as u8);
         let mut count = summaries.len();
         while count > 0 {
+            let mut wanted = Wanted::new();
+            for packet in pending[..count].iter().map(|&packet| usize::from(packet)) {
+                nodes[packet] = view.approach(nodes[packet], &summaries[packet], &mut wanted);
+            }
+            view.fetch(&wanted);
             for at in 0..std::mem::take(&mut count) {
                 let packet = usize::from(pending[at]);
                 nodes[packet] = match view.best(nodes[packet], &summaries[packet]).next.step() {
@@ -188,13 +194,6 @@ impl Classifier {
                         node
                     }
                 };
-            }
-            for packet in pending[..count]
-                .iter()
-                .filter(|_| !is_small)
-                .map(|&packet| usize::from(packet))
-            {
-                nodes[packet] = view.approach(nodes[packet], &summaries[packet]);
             }
         }
     }
