@@ -25,7 +25,7 @@ const BURST: usize = 64;
 const FRAME_PICOS: u64 = 67_200;
 /// Frames that arrive at the start, and so stand in the queues, as in the rte_sched peer.
 const BACKLOG: u64 = 2048;
-/// Frames before the warm-up: enough for an overload to fill the pool.
+/// Frames before the warm-up, where queues grow: enough for an overload to fill the pool.
 const SETTLING: u64 = 2_500_000;
 
 #[derive(Debug, clap::Args)]
@@ -60,7 +60,7 @@ fn speed(provider: &Provider, args: &Args) -> Result<serde_json::Value, Error> {
     let mut rig = Rig::new(&config, Direction::Down)?;
     let mut traffic = Traffic::new(provider, Direction::Down, args.ipv6);
     let mut replay = traffic.clone();
-    while rig.offered < SETTLING {
+    while args.load != Load::LineRate && rig.offered < SETTLING {
         rig.burst(|intake| traffic.frame(intake.cache()))?;
     }
     let mut meter = Meter::start(args.seconds);

@@ -1,4 +1,4 @@
-//! `check`, `which` and `bounds`.
+//! `check`, `which` and `bounds`, and the suite for many subscribers.
 
 use std::fs;
 use std::io::{BufRead, BufReader};
@@ -223,4 +223,14 @@ fn bounds_gives_the_papers_example_plus_the_control_classs_part() {
     // The control class's burst delays both alike, and its cap leaves 99% of the link.
     let gap = (lag("drr") - lag("qfq")) * 0.99;
     assert!((gap / (271_200.0 - 14_400.0) - 1.0).abs() < 0.03, "{gap}");
+}
+
+/// The suite fails unless every frame is counted to the subscriber that it was for.
+#[test]
+fn the_subscribers_suite_accounts_for_every_frame() {
+    let sandbox = Sandbox::new();
+    let rows = sandbox.json("bench subscribers --subscribers 3000 --ipv6 50 --seconds 0.001");
+    assert!(rows[0]["mpps"].as_f64().unwrap() > 0.0);
+    let rows = sandbox.json("bench subscribers --subscribers 3000 --memory");
+    assert!(rows[0]["steady_bytes_each"].as_u64().unwrap() > 0);
 }
