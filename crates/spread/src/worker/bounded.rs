@@ -11,8 +11,8 @@ const ELDEST: u32 = 8;
 /// The turns for which the bundle with most of a desk's packets may leave the rest to borrowers
 /// that do not come. It costs less for them to take the small bundles than for the large to move.
 const OVERTIME: u32 = 4;
-/// Such a bundle is dominant once it has this many packets, or half the room if that is less.
-const DOMINANT: usize = 2048;
+/// Such a bundle is dominant once it fills one worker's share of the room, or of this much of it.
+const ROOM: usize = 4096;
 
 /// What a worker may claim at a visit.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -57,7 +57,8 @@ fn visit<W: Work>(seat: &Seat<W>, hand: &mut Hand<W>, pace: &Pace, index: usize,
         return;
     };
     hand.room = index;
-    let (mail, has_peers) = (room.mail(desk), seat.office.bells.len() > 1);
+    let options = &seat.office.options;
+    let (mail, has_peers) = (room.mail(desk), options.workers > 1);
 
     // A backlog that takes less than a turn starves nobody, and is not worth sorting.
     let is_short = index == seat.home && mail + desk.bundles.queued() <= pace.fits();
@@ -69,9 +70,9 @@ fn visit<W: Work>(seat: &Seat<W>, hand: &mut Hand<W>, pace: &Pace, index: usize,
         desk.is_neglected &= index != seat.home;
         let (own, others) = desk.bundles.backlogs(last.bundle);
         let may_stay = take != Take::Nothing && has_peers && !is_short && own > others;
-        // Only one worker at a time can serve a bundle, so one that fills the room holds them all
-        // back, and must never pause for long.
-        let is_dominant = own >= DOMINANT.min(seat.office.options.capacity / 2);
+        // Only one worker at a time can serve a bundle, so one that outgrows a worker's share holds
+        // them all back, and must never pause for long.
+        let is_dominant = own * options.workers >= options.capacity.min(ROOM);
         if may_stay && desk.overtime < OVERTIME && (is_dominant || others <= pace.fits()) {
             desk.is_neglected = is_dominant;
             desk.overtime = if others > 0 { desk.overtime + 1 } else { 0 };
