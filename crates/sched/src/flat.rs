@@ -91,8 +91,12 @@ impl<H> Flat<H> {
                 pool,
                 ..
             } = self;
-            let unusual = with_algorithm!(algorithm, algorithm => enqueue(algorithm, leaves, pool, &mut packets));
-            let Some(packet) = unusual else { return };
+            let unusual =
+                with_algorithm!(algorithm, algorithm => enqueue(algorithm, leaves, pool, packets));
+            let Some((packet, rest)) = unusual else {
+                return;
+            };
+            packets = rest;
             self.admit(packet, dropped);
         }
     }
@@ -159,29 +163,28 @@ fn push<H, A: Algorithm + ?Sized>(
     }
 }
 
-/// Queues packets up to one that needs more than that, and returns it.
+/// Queues packets up to one that needs more than that, and returns it with the rest.
 // Each loop is a function of its own, so that its arguments are known not to overlap.
 #[inline(never)]
-fn enqueue<H, A: Algorithm + ?Sized>(
+fn enqueue<H, A: Algorithm + ?Sized, I: Iterator<Item = Packet<H>>>(
     algorithm: &mut A,
     leaves: &mut [Leaf],
     pool: &mut Pool<H>,
-    packets: &mut impl Iterator<Item = Packet<H>>,
-) -> Option<Packet<H>> {
-    packets.find_map(
-        #[inline(always)]
-        |packet| match leaves.get_mut(packet.class.index()) {
+    mut packets: I,
+) -> Option<(Packet<H>, I)> {
+    while let Some(packet) = packets.next() {
+        match leaves.get_mut(packet.class.index()) {
             Some(leaf)
                 if packet.fits(leaf.largest)
                     && leaf.packets.size.packets() < leaf.limit
                     && pool.has_room(packet.len) =>
             {
                 push(algorithm, leaf, pool, packet);
-                None
             }
-            _ => Some(packet),
-        },
-    )
+            _ => return Some((packet, packets)),
+        }
+    }
+    None
 }
 
 /// Sends up to `max` packets, each of which has at most `budget` bytes ahead of it.

@@ -3,19 +3,13 @@
 use crate::units::BYTE_NANOS;
 use crate::{Nanos, Rate};
 
-/// A time in 2⁻³² ns. A byte at 400 Gbit/s is then exact to one part in 10⁸.
-type Fine = u128;
-
-#[inline]
-fn fine(time: Nanos) -> Fine {
-    Fine::from(time.0) << 32
-}
-
 /// The time at which everything sent so far has left at a given rate.
 #[derive(Clone, Copy, Debug)]
-#[repr(Rust, packed(8))] // The alignment of a `u128` would add 8 bytes to every class.
 pub(crate) struct Pace {
-    free_at: Fine,
+    nanos: u64,
+    /// Of a nanosecond, below 2³².
+    fraction: u64,
+    /// How long a byte lasts, in 2⁻³² ns. At 400 Gbit/s that is exact to one part in 10⁸.
     byte: u64,
 }
 
@@ -23,37 +17,53 @@ impl Pace {
     /// The slowest pace whose byte time fits a word, in bits a second.
     pub const SLOWEST: u64 = 2;
 
+    /// A pace at which bytes take no time.
+    pub const UNLIMITED: Self = Self {
+        nanos: 0,
+        fraction: 0,
+        byte: 0,
+    };
+
+    #[inline]
+    pub fn is_unlimited(&self) -> bool {
+        self.byte == 0
+    }
+
     pub fn new(bits_per_second: u64) -> Self {
         // Rounded up, so that the rate is never exceeded.
-        let byte = fine(Nanos(BYTE_NANOS)).div_ceil(bits_per_second.max(Self::SLOWEST).into());
+        let byte =
+            (u128::from(BYTE_NANOS) << 32).div_ceil(bits_per_second.max(Self::SLOWEST).into());
         Self {
-            free_at: 0,
+            nanos: 0,
+            fraction: 0,
             byte: byte as u64,
         }
     }
 
     #[inline]
     pub fn free_at(&self) -> Nanos {
-        Nanos((self.free_at >> 32) as u64)
+        Nanos(self.nanos)
     }
 
     /// Whether the next packet may start by `now`.
     #[inline]
     pub fn is_free(&self, now: Nanos) -> bool {
-        self.free_at <= fine(now) | Fine::from(u32::MAX)
+        self.nanos <= now.0
     }
 
     /// The most bytes that may go ahead of a packet which starts by `now`, or `None` if none does.
     #[inline]
     pub fn budget(&self, now: Nanos) -> Option<u64> {
-        let time = (fine(now) | Fine::from(u32::MAX)).checked_sub(self.free_at)?;
-        Some(u64::try_from(time).unwrap_or(u64::MAX) / self.byte)
+        let nanos = now.0.checked_sub(self.nanos)?.min(u32::MAX.into());
+        Some(((nanos << 32 | u64::from(u32::MAX)) - self.fraction) / self.byte)
     }
 
     /// The same clock, `bytes` later.
     #[inline]
     pub fn after(mut self, bytes: u64) -> Self {
-        self.free_at += Fine::from(bytes) * Fine::from(self.byte);
+        let span = u128::from(bytes) * u128::from(self.byte) + u128::from(self.fraction);
+        self.nanos = self.nanos.wrapping_add((span >> 32) as u64);
+        self.fraction = u64::from(span as u32);
         self
     }
 
@@ -65,7 +75,9 @@ impl Pace {
     /// Gives up whatever was not sent before `time`.
     #[inline]
     pub fn idle_until(&mut self, time: Nanos) {
-        self.free_at = { self.free_at }.max(fine(time));
+        if self.nanos < time.0 {
+            (self.nanos, self.fraction) = (time.0, 0);
+        }
     }
 
     /// Gives up whatever is more than `allowance` overdue.

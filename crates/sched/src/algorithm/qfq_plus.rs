@@ -21,8 +21,8 @@ pub(crate) const AGGREGATE: u32 = u8::BITS;
 #[repr(C)] // What activation reads comes first, on one cache line.
 struct Aggregate {
     /// A bit for each place in it.
+    active: u32,
     taken: u8,
-    active: u8,
     /// Whether it is in a bucket or in service.
     scheduled: bool,
     largest: u32,
@@ -31,12 +31,13 @@ struct Aggregate {
     deficits: [i32; AGGREGATE as usize],
 }
 
-/// The aggregate in service.
+/// The aggregate in service. Its sets are whole words, because a processor stalls when it reads a
+/// word of which a byte has just been written.
 struct Round {
     /// [`NONE`] between rounds.
     aggregate: u32,
     /// Places whose turn has not ended. The lowest has the turn.
-    waiting: u8,
+    waiting: u32,
     /// Whether that one has had its quantum.
     resumed: bool,
     deficit: i32,
@@ -72,7 +73,7 @@ pub(crate) struct QfqPlus {
 }
 
 #[inline]
-fn split(place: u32) -> (u32, u8) {
+fn split(place: u32) -> (u32, u32) {
     (place / AGGREGATE, 1 << (place % AGGREGATE))
 }
 
@@ -124,7 +125,7 @@ impl QfqPlus {
         }
         let was_active = aggregate.active & bit != 0;
         aggregate.active &= !bit;
-        aggregate.taken &= !bit;
+        aggregate.taken &= !bit as u8;
         let key = (aggregate.weight, aggregate.largest, index);
         if aggregate.taken == 0 {
             self.open.remove(&key);
@@ -205,7 +206,7 @@ impl Algorithm for QfqPlus {
         }
         let round = &mut self.round;
         let aggregate = &self.aggregates[round.aggregate as usize];
-        let place = round.waiting.trailing_zeros() as usize;
+        let place = (round.waiting.trailing_zeros() % AGGREGATE) as usize;
         if !round.resumed {
             round.deficit = aggregate.deficits[place] + aggregate.largest.cast_signed();
         }
@@ -218,23 +219,27 @@ impl Algorithm for QfqPlus {
     #[inline(always)]
     fn served(&mut self, _flow: u32, bytes: u32, next: Option<u32>) {
         let round = &mut self.round;
+        let deficit = round.deficit - bytes.cast_signed();
         round.bytes += bytes;
-        round.deficit -= bytes.cast_signed();
-        round.resumed = next.is_some_and(|next| next.cast_signed() <= round.deficit);
-        if round.resumed {
+        if next.is_some_and(|next| next.cast_signed() <= deficit) {
+            (round.resumed, round.deficit) = (true, deficit);
             return;
         }
         let aggregate = &mut self.aggregates[round.aggregate as usize];
-        let place = round.waiting.trailing_zeros() as usize % AGGREGATE as usize;
-        round.waiting &= round.waiting.wrapping_sub(1);
+        let waiting = round.waiting;
+        let place = (waiting.trailing_zeros() % AGGREGATE) as usize;
+        (round.resumed, round.waiting) = (false, waiting & waiting.wrapping_sub(1));
         if next.is_some() {
-            aggregate.deficits[place] = round.deficit;
+            aggregate.deficits[place] = deficit;
             round.used = aggregate.largest;
         } else {
             aggregate.deficits[place] = 0;
-            aggregate.active &= !(1 << place);
-            let unused = round.deficit.max(0).cast_unsigned();
-            round.used = round.used.max(aggregate.largest.saturating_sub(unused));
+            aggregate.active ^= waiting ^ round.waiting;
+            round.used = round.used.max(
+                aggregate
+                    .largest
+                    .saturating_sub(deficit.max(0).cast_unsigned()),
+            );
         }
     }
 

@@ -31,8 +31,8 @@ struct Plan {
 }
 
 impl Plan {
-    fn position(self, precedence: u8) -> u8 {
-        (self.bands & ((1 << precedence) - 1)).count_ones() as u8
+    fn position(self, precedence: u8) -> u32 {
+        (self.bands & ((1 << precedence) - 1)).count_ones()
     }
 }
 
@@ -109,7 +109,9 @@ impl<H> Hierarchy<H> {
                     },
                     Queue::FlowCodel => Body::Flows(FlowQueue::new(ceilings[id.index()])),
                 },
-                max: class.max.map(|max| meter(max.bits_per_second())),
+                max: class
+                    .max
+                    .map_or(Meter::NONE, |max| meter(max.bits_per_second())),
                 seat,
                 family: plan.family,
                 guarantee,
@@ -146,14 +148,15 @@ impl<H> Hierarchy<H> {
         self.families.len() as u32 - 1
     }
 
-    fn add_seat(&mut self, family: u32, position: u8, class: ClassId, weight: Weight) -> Seat {
-        let band = &mut self.bands[self.families[family as usize].band(position)];
+    fn add_seat(&mut self, family: u32, position: u32, class: ClassId, weight: Weight) -> Seat {
+        let index = self.families[family as usize].bands + position;
+        let band = &mut self.bands[index as usize];
         let flow = band.members.len() as u32;
         band.members.push(class);
         band.algorithm.set_weight(flow, Some(weight));
         Seat {
             flow,
-            band: position,
+            band: index,
             taken: false,
         }
     }
@@ -173,7 +176,7 @@ impl<H> Hierarchy<H> {
             let (family, guarantee) = (ROOT, u32::MAX);
             self.nodes.push(Node {
                 body,
-                max: None,
+                max: Meter::NONE,
                 seat,
                 family,
                 guarantee,
@@ -201,8 +204,9 @@ impl<H> Hierarchy<H> {
     }
 
     pub fn weigh(&mut self, class: ClassId, weight: Option<Weight>) {
-        let Node { seat, family, .. } = self.nodes[class.index()];
-        let band = self.families[family as usize].band(seat.band);
-        self.bands[band].algorithm.set_weight(seat.flow, weight);
+        let seat = self.nodes[class.index()].seat;
+        self.bands[seat.band as usize]
+            .algorithm
+            .set_weight(seat.flow, weight);
     }
 }

@@ -1,7 +1,7 @@
 //! Packets out of the tree. A class keeps its turn for as many bytes as its algorithm gives it, so
 //! the levels above a small packet's class are not visited for each one.
 
-use super::node::Body;
+use super::node::{Body, Meter};
 use super::timers::Timers;
 use super::{Event, Hierarchy, ROOT};
 use crate::algorithm::{Algorithm, Any, Turn};
@@ -37,11 +37,12 @@ impl<H, F: FnMut(Departure<H>)> Release<'_, H, F> {
     /// Whether a turn may go on. A timer ends it, as the class that it frees may go first.
     #[inline(always)]
     fn goes_on(&self, timers: &Timers<Event>) -> bool {
-        self.room > 0 && self.link.free_at() <= self.now && !timers.any_due(self.link.free_at())
+        self.room > 0 && self.link.is_free(self.now) && !timers.any_due(self.link.free_at())
     }
 }
 
 /// What a class did with its turn.
+#[derive(Default)]
 struct Service {
     bytes: u32,
     /// The length of its next packet, or a guess, if the maximums below it allow one.
@@ -71,7 +72,18 @@ impl<H> Hierarchy<H> {
                 self.fire(release.link.free_at());
             }
             if self.families[ROOT as usize].ready > 0 {
-                self.serve_family(ROOT, u32::MAX / 2, &mut release);
+                // An algorithm that counts packets must hear of each drop before it picks again.
+                let known = release.dropped.len();
+                self.serve_family(
+                    ROOT,
+                    if self.counts_packets { 0 } else { u32::MAX / 2 },
+                    &mut release,
+                );
+                if self.counts_packets {
+                    for packet in &release.dropped[known..] {
+                        self.tell_ancestors(packet.class, Any::withdrawn);
+                    }
+                }
             } else if let Some(due) = self.timers.earliest().filter(|&due| due <= now) {
                 release.link.idle_until(due);
             } else {
@@ -97,67 +109,118 @@ impl<H> Hierarchy<H> {
                 family.busy != 0,
                 "an algorithm picks a flow while any is active"
             );
-            let position = family.busy.trailing_zeros() as u8;
-            let band = family.band(position);
-            let Some(Turn { flow, bytes: turn }) = self.bands[band].algorithm.pick() else {
+            let position = family.busy.trailing_zeros();
+            let seated = family.bands + position;
+            let mut band = &mut self.bands[seated as usize];
+            let Some(Turn { flow, bytes: turn }) = band.algorithm.pick() else {
                 family.busy &= !(1 << position);
                 continue;
             };
-            let class = self.bands[band].members[flow as usize];
-            let node = &mut self.nodes[class.index()];
-            let borrows = node.seat.band == position;
-            if !node.ready {
-                self.bands[band].algorithm.served(flow, 0, None);
-                if borrows {
-                    node.seat.taken = false;
-                } else {
-                    self.guarantees[node.guarantee as usize].seat.taken = false;
-                }
-                continue;
-            }
-
-            // A rate that could run out within the turn is checked after each packet.
+            let class = band.members[flow as usize];
+            let mut node = &mut self.nodes[class.index()];
+            let borrows = node.seat.band == seated;
+            // A minimum is checked after each packet.
+            let turn = if borrows {
+                turn.min(allowed - bytes)
+            } else {
+                0
+            };
             let start = release.link.free_at();
-            let turn = turn.min(allowed - bytes);
-            let free = borrows && node.max.as_ref().is_none_or(|max| max.covers(start, turn));
-            let service = self.serve_class(class, if free { turn } else { 0 }, release);
+            let fits = |release: &Release<_, _>, max: &Meter, sent: u32, next: u32| {
+                sent + next <= turn && max.covers(start, sent) && release.goes_on(&self.timers)
+            };
+
+            let service = match &mut node.body {
+                _ if !node.ready => Service::default(),
+                Body::Fifo { packets, .. } => {
+                    let mut state = (&mut *release, 0);
+                    let next = packets.pop_while(
+                        &mut self.pool,
+                        &mut state,
+                        #[inline(always)]
+                        |(release, sent), stamped, len| {
+                            release.send(stamped.0, class, len, false);
+                            *sent += len;
+                        },
+                        |(release, sent), next| fits(release, &node.max, *sent, next),
+                    );
+                    Service {
+                        bytes: state.1,
+                        next,
+                        emptied: next.is_none(),
+                    }
+                }
+                Body::Flows(flows) => {
+                    let mut sent = 0;
+                    while let Some(head) =
+                        flows.pop(&mut self.pool, &mut self.flows, Some(release.now))
+                    {
+                        let (handle, len) = (head.handle, head.len);
+                        if head.congested && !head.ecn {
+                            release.dropped.push(Dropped {
+                                handle,
+                                class,
+                                len,
+                                cause: Cause::Codel,
+                            });
+                            continue;
+                        }
+                        release.send(handle, class, len, head.congested);
+                        sent += len;
+                        if flows.size.is_empty() || !fits(release, &node.max, sent, len) {
+                            break;
+                        }
+                    }
+                    let emptied = flows.size.is_empty();
+                    Service {
+                        bytes: sent,
+                        next: (!emptied).then_some(release.last),
+                        emptied,
+                    }
+                }
+                &mut Body::Family(below) => {
+                    let turn = if node.max.covers(start, turn) {
+                        turn
+                    } else {
+                        0
+                    };
+                    let service = self.serve_family(below, turn, release);
+                    (band, node) = (
+                        &mut self.bands[seated as usize],
+                        &mut self.nodes[class.index()],
+                    );
+                    service
+                }
+                Body::Removed => Service::default(),
+            };
             bytes += service.bytes;
 
             let now = release.link.free_at();
-            let (node, family) = (
-                &mut self.nodes[class.index()],
-                &mut self.families[index as usize],
-            );
-            let mut ready = service.next.is_some();
-            if let Some(max) = &mut node.max {
-                max.charge(start, service.bytes);
+            let mut next = service.next;
+            if !node.max.is_none() {
+                node.max.charge(start, service.bytes);
                 // With nothing to send it needs no timer: its maximum is checked when it rises.
-                if ready && let Some(due) = max.spent_until(now) {
+                if let Some(head) = next
+                    && let Some(due) = node.max.spent_until(now)
+                {
                     self.timers.set(due, Event::Max(class));
-                    ready = false;
+                    (node.head, next) = (head, None);
                 }
             }
-            (node.ready, node.head) = (ready, service.next.unwrap_or(0));
-            let mut stays = ready;
+            let was_ready = std::mem::replace(&mut node.ready, next.is_some());
             if borrows {
-                node.seat.taken = stays;
+                node.seat.taken = node.ready;
+                band.algorithm.served(flow, service.bytes, next);
             } else {
-                if self.counts_packets {
-                    self.bands[family.band(node.seat.band)]
-                        .algorithm
-                        .withdrawn(node.seat.flow);
-                }
-                let guarantee = &mut self.guarantees[node.guarantee as usize];
-                guarantee.meter.charge(start, service.bytes);
-                stays = ready && guarantee.allows(class, now, &mut self.timers);
-                guarantee.seat.taken = stays;
+                self.served_under_minimum(class, (service.bytes, next), (start, now));
             }
-            self.bands[band]
-                .algorithm
-                .served(flow, service.bytes, service.next.filter(|_| stays));
-            family.ready -= u32::from(!ready);
-            family.backlogged -= u32::from(service.emptied);
+            if !was_ready {
+                continue;
+            }
 
+            let family = &mut self.families[index as usize];
+            family.ready -= u32::from(next.is_none());
+            family.backlogged -= u32::from(service.emptied);
             if family.ready == 0 || bytes + release.last > allowed || !release.goes_on(&self.timers)
             {
                 let next = (family.ready > 0).then_some(release.last);
@@ -170,66 +233,26 @@ impl<H> Hierarchy<H> {
         }
     }
 
-    /// Sends one packet from a ready class, and more while they fit in `allowed`.
-    #[inline(always)]
-    fn serve_class(
+    /// Ends a turn that a class had for its minimum, from `start` to `now`.
+    #[inline(never)]
+    fn served_under_minimum(
         &mut self,
         class: ClassId,
-        allowed: u32,
-        release: &mut Release<H, impl FnMut(Departure<H>)>,
-    ) -> Service {
-        let mut bytes = 0;
-        let next = loop {
-            match &mut self.nodes[class.index()].body {
-                &mut Body::Family(below) => return self.serve_family(below, allowed, release),
-                Body::Fifo { packets, .. } => {
-                    break packets.pop_while(
-                        &mut self.pool,
-                        &mut (&mut *release, &mut bytes),
-                        #[inline(always)]
-                        |(release, bytes), stamped, len| {
-                            release.send(stamped.0, class, len, false);
-                            **bytes += len;
-                        },
-                        |(release, bytes), next| {
-                            **bytes + next <= allowed && release.goes_on(&self.timers)
-                        },
-                    );
-                }
-                Body::Flows(flows) => {
-                    let Some(head) = flows.pop(&mut self.pool, &mut self.flows, Some(release.now))
-                    else {
-                        break None;
-                    };
-                    let (handle, len) = (head.handle, head.len);
-                    if head.congested && !head.ecn {
-                        release.dropped.push(Dropped {
-                            handle,
-                            class,
-                            len,
-                            cause: Cause::Codel,
-                        });
-                        if self.counts_packets {
-                            self.tell_ancestors(class, Any::withdrawn);
-                        }
-                        continue;
-                    }
-                    release.send(handle, class, len, head.congested);
-                    bytes += len;
-                    if flows.size.is_empty()
-                        || bytes + len > allowed
-                        || !release.goes_on(&self.timers)
-                    {
-                        break (!flows.size.is_empty()).then_some(len);
-                    }
-                }
-                Body::Removed => break None,
-            }
-        };
-        Service {
-            bytes,
-            next,
-            emptied: next.is_none(),
+        (bytes, next): (u32, Option<u32>),
+        (start, now): (Nanos, Nanos),
+    ) {
+        let node = &self.nodes[class.index()];
+        if self.counts_packets && bytes > 0 {
+            self.bands[node.seat.band as usize]
+                .algorithm
+                .withdrawn(node.seat.flow);
         }
+        let guarantee = &mut self.guarantees[node.guarantee as usize];
+        guarantee.meter.charge(start, bytes);
+        let next = next.filter(|_| guarantee.allows(class, now, &mut self.timers));
+        guarantee.seat.taken = next.is_some();
+        self.bands[guarantee.seat.band as usize]
+            .algorithm
+            .served(guarantee.seat.flow, bytes, next);
     }
 }

@@ -18,11 +18,7 @@ impl<H> Hierarchy<H> {
         dropped: &mut Vec<Dropped<H>>,
     ) {
         loop {
-            self.arriving
-                .extend(packets.by_ref().take(STAGE).inspect(|packet| {
-                    prefetch_index(&self.nodes, packet.class.index());
-                    prefetch_index(&self.nodes, packet.class.index() + 1);
-                }));
+            self.arriving.extend(packets.by_ref().take(STAGE));
             let more = self.arriving.len() == STAGE;
             self.queue_arriving(times, dropped);
             if !more {
@@ -33,18 +29,31 @@ impl<H> Hierarchy<H> {
 
     fn queue_arriving(&mut self, (now, link_time): (Nanos, Nanos), dropped: &mut Vec<Dropped<H>>) {
         let mut arriving = std::mem::take(&mut self.arriving);
-        // A loop that only reads lets the cache misses of all the packets overlap.
-        for node in arriving
-            .iter()
-            .filter_map(|packet| self.nodes.get(packet.class.index()))
-        {
-            let band = self.families[node.family as usize].band(node.seat.band);
-            self.bands[band].algorithm.prefetch(node.seat.flow);
+        if arriving.len() > 1 {
+            self.prefetch(&arriving);
         }
         for packet in arriving.drain(..) {
             self.push(packet, now, link_time, dropped);
         }
         self.arriving = arriving;
+    }
+
+    /// Short loops that write nothing let the cache misses of all the packets overlap.
+    fn prefetch(&self, packets: &[Packet<H>]) {
+        for packet in packets {
+            prefetch_index(&self.nodes, packet.class.index());
+            prefetch_index(&self.nodes, packet.class.index() + 1);
+        }
+        for node in packets
+            .iter()
+            .filter_map(|packet| self.nodes.get(packet.class.index()))
+        {
+            if !node.seat.taken {
+                self.bands[node.seat.band as usize]
+                    .algorithm
+                    .prefetch(node.seat.flow);
+            }
+        }
     }
 
     #[inline(always)]
@@ -109,7 +118,7 @@ impl<H> Hierarchy<H> {
                 .into_iter()
                 .chain([node.seat])
             {
-                self.bands[family.band(seat.band)]
+                self.bands[seat.band as usize]
                     .algorithm
                     .set_largest(seat.flow, node.largest);
             }

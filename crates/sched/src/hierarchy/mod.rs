@@ -20,7 +20,7 @@ use crate::queue::{FlowTable, Overflow, Pool, Stamped};
 use crate::{ClassId, Nanos, Packet};
 
 /// How many arriving packets have their classes fetched into the cache together.
-const STAGE: usize = 32;
+const STAGE: usize = 64;
 
 /// The family of the link's children.
 const ROOT: u32 = 0;
@@ -44,7 +44,7 @@ pub(crate) struct Hierarchy<H> {
     arriving: Vec<Packet<H>>,
     overflow: Overflow,
     /// The position of the link's band for the default priority.
-    default_band: u8,
+    default_band: u32,
     /// Whether any algorithm wants to hear of every packet.
     counts_packets: bool,
 }
@@ -54,11 +54,11 @@ impl Seat {
     fn take(&mut self, family: &mut Family, bands: &mut [Band], head: u32) {
         if !self.taken {
             self.taken = true;
-            bands[family.band(self.band)]
+            bands[self.band as usize]
                 .algorithm
                 .activate(self.flow, head);
         }
-        family.busy |= 1 << self.band;
+        family.busy |= 1 << (self.band - family.bands);
     }
 }
 
@@ -110,7 +110,7 @@ impl<H> Hierarchy<H> {
             let node = &self.nodes[class.index()];
             let family = &self.families[node.family as usize];
             tell(
-                &mut self.bands[family.band(node.seat.band)].algorithm,
+                &mut self.bands[node.seat.band as usize].algorithm,
                 node.seat.flow,
             );
             next = family.parent;
@@ -148,7 +148,7 @@ impl<H> Hierarchy<H> {
             let family = &mut self.families[node.family as usize];
             let mut guarantee = self.guarantees.get_mut(node.guarantee as usize);
             if woke {
-                node.max.iter_mut().for_each(|max| max.wake(now));
+                node.max.wake(now);
                 guarantee
                     .iter_mut()
                     .for_each(|guarantee| guarantee.meter.wake(now));
@@ -157,7 +157,7 @@ impl<H> Hierarchy<H> {
             }
             if offered {
                 node.head = head;
-                if let Some(due) = node.max.as_ref().and_then(|max| max.spent_until(now)) {
+                if let Some(due) = node.max.spent_until(now) {
                     self.timers.set(due, Event::Max(class));
                     offered = false;
                 } else {

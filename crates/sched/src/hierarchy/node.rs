@@ -15,6 +15,17 @@ pub(super) struct Meter {
 }
 
 impl Meter {
+    /// A maximum that is never spent.
+    pub const NONE: Self = Self {
+        pace: Pace::UNLIMITED,
+        allowance: Nanos(0),
+    };
+
+    #[inline]
+    pub fn is_none(&self) -> bool {
+        self.pace.is_unlimited()
+    }
+
     pub fn new(bits_per_second: u64, allowance: Nanos) -> Self {
         Self {
             pace: Pace::new(bits_per_second),
@@ -55,8 +66,8 @@ impl Meter {
 pub(super) struct Seat {
     /// The class's number in the band's algorithm.
     pub flow: u32,
-    /// The band's position among its family's.
-    pub band: u8,
+    /// Its index in `Hierarchy::bands`.
+    pub band: u32,
     /// Whether the algorithm holds the flow active.
     pub taken: bool,
 }
@@ -71,6 +82,7 @@ pub(super) struct Guarantee {
 
 /// What is below a class.
 #[derive(Clone, Copy)]
+#[repr(u32)]
 pub(super) enum Body {
     Fifo { packets: Fifo, limit: u32 },
     Flows(FlowQueue),
@@ -101,7 +113,7 @@ impl Body {
 #[derive(Clone, Copy)]
 pub(super) struct Node {
     pub body: Body,
-    pub max: Option<Meter>,
+    pub max: Meter,
     /// Where it borrows.
     pub seat: Seat,
     /// The family that it is part of.
@@ -131,16 +143,9 @@ pub(super) struct Family {
     /// Where its bands start in `Hierarchy::bands`. They follow in order of precedence.
     pub bands: u32,
     /// A bit for each band that may have a seat taken.
-    pub busy: u16,
+    pub busy: u32,
 
     /// How many children are ready, and how many have packets.
     pub ready: u32,
     pub backlogged: u32,
-}
-
-impl Family {
-    #[inline]
-    pub fn band(&self, position: u8) -> usize {
-        self.bands as usize + usize::from(position)
-    }
 }

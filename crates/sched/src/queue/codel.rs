@@ -68,7 +68,11 @@ impl Codel {
     /// behind it in its class.
     #[inline]
     pub fn signals(&mut self, now: Stamp, arrival: Stamp, backlog: u64, target: Target) -> bool {
-        if now.since(arrival) < target.0.cast_signed() || backlog <= u64::from(FULL_FRAME) {
+        // A wait so long that the stamps have wrapped looks negative. A tiny negative one is real:
+        // the clocks of two threads can differ.
+        if (-INTERVAL.cast_signed()..target.0.cast_signed()).contains(&now.since(arrival))
+            || backlog <= u64::from(FULL_FRAME)
+        {
             self.state = State::Below;
             return false;
         }

@@ -27,6 +27,14 @@ impl Default for Fifo {
     }
 }
 
+/// Gives back the chunk of a position. The stack has room for every chunk, and saying so keeps a
+/// call to the allocator, and the spills around it, out of the loops.
+#[inline(always)]
+fn release(free: &mut Vec<u32>, position: u32) {
+    assert!(free.len() < free.capacity());
+    free.push(position / STRIDE);
+}
+
 impl Fifo {
     /// The pool must have room, and `len` must not be 0. Returns whether the list was empty.
     #[inline(always)]
@@ -62,32 +70,32 @@ impl Fifo {
         mut take: impl FnMut(&mut S, T, u32),
         wanted: impl Fn(&S, u32) -> bool,
     ) -> Option<u32> {
-        let (mut index, mut slot) = (self.head / STRIDE, self.head % STRIDE);
-        let mut chunk = pool.chunks.get_mut(index as usize)?;
-        let (mut packets, mut bytes) = (0, 0);
+        let (mut position, tail) = (self.head, self.tail);
+        let mut chunk = pool.chunks.get_mut((position / STRIDE) as usize)?;
+        let mut taken = Size::default();
         let next = loop {
-            // The slots after a list's last packet are empty.
-            let Some(place @ &mut Some((_, len))) = chunk.slots.get_mut(slot as usize) else {
-                pool.free.push(index);
-                if index == self.tail / STRIDE {
-                    (self.head, self.tail) = (END, END);
-                    break None;
-                }
-                (index, slot) = (chunk.next, 0);
-                chunk = &mut pool.chunks[index as usize];
-                continue;
-            };
-            if packets > 0 && !wanted(state, len.get()) {
-                self.head = index * STRIDE + slot;
-                break Some(len.get());
+            let (item, len) = chunk.slots[(position % STRIDE) as usize].take()?;
+            take(state, item, len.get());
+            taken.add(len.get());
+            position += 1;
+            if position == tail {
+                release(&mut pool.free, position);
+                (position, self.tail) = (END, END);
+                break None;
             }
-            if let Some((item, _)) = place.take() {
-                take(state, item, len.get());
+            if position % STRIDE == CHUNK {
+                release(&mut pool.free, position);
+                position = chunk.next * STRIDE;
+                chunk = &mut pool.chunks[(position / STRIDE) as usize];
             }
-            (slot, packets, bytes) = (slot + 1, packets + 1, bytes + u64::from(len.get()));
+            let next = chunk.slots[(position % STRIDE) as usize].as_ref()?.1.get();
+            if !wanted(state, next) {
+                break Some(next);
+            }
         };
-        self.size.remove_many(packets, bytes);
-        pool.fill.remove_many(packets, bytes);
+        self.head = position;
+        self.size.remove_all(taken);
+        pool.fill.remove_all(taken);
         next
     }
 

@@ -21,12 +21,12 @@ impl Size {
 
     #[inline(always)]
     pub fn remove(&mut self, len: u32) {
-        self.remove_many(1, len.into());
+        self.0 -= PACKET + u64::from(len);
     }
 
     #[inline(always)]
-    pub fn remove_many(&mut self, packets: usize, bytes: u64) {
-        self.0 -= packets as u64 * PACKET + bytes;
+    pub fn remove_all(&mut self, other: Self) {
+        self.0 -= other.0;
     }
 
     #[inline(always)]
