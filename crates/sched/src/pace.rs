@@ -5,10 +5,11 @@ use crate::{Nanos, Rate};
 
 /// The time at which everything sent so far has left at a given rate.
 #[derive(Clone, Copy, Debug)]
+#[repr(C, packed(4))] // Without padding, a class fits a cache line.
 pub(crate) struct Pace {
     nanos: u64,
-    /// Of a nanosecond, below 2³².
-    fraction: u64,
+    /// In 2⁻³² ns.
+    fraction: u32,
     /// How long a byte lasts, in 2⁻³² ns. At 400 Gbit/s that is exact to one part in 10⁸.
     byte: u64,
 }
@@ -55,7 +56,7 @@ impl Pace {
     #[inline]
     pub fn budget(&self, now: Nanos) -> Option<u64> {
         let nanos = now.0.checked_sub(self.nanos)?.min(u32::MAX.into());
-        Some(((nanos << 32 | u64::from(u32::MAX)) - self.fraction) / self.byte)
+        Some(((nanos << 32 | u64::from(u32::MAX)) - u64::from(self.fraction)) / self.byte)
     }
 
     /// The same clock, `bytes` later.
@@ -63,7 +64,7 @@ impl Pace {
     pub fn after(mut self, bytes: u64) -> Self {
         let span = u128::from(bytes) * u128::from(self.byte) + u128::from(self.fraction);
         self.nanos = self.nanos.wrapping_add((span >> 32) as u64);
-        self.fraction = u64::from(span as u32);
+        self.fraction = span as u32;
         self
     }
 

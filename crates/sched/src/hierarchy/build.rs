@@ -1,11 +1,11 @@
 //! Lays a [`Tree`] out as families, bands and nodes, and changes it while it runs.
 
-use super::node::{Band, Body, Family, Guarantee, Meter, Node, Seat};
+use super::node::{Band, Body, Detail, Family, Guarantee, Meter, Node, Seat};
 use super::timers::Timers;
 use super::{Hierarchy, ROOT, STAGE};
 use crate::algorithm::{Algorithm, Any};
 use crate::bounds::{self, allowances};
-use crate::packet::FULL_FRAME;
+
 use crate::queue::{Fifo, FlowQueue, FlowTable, Overflow, Pool};
 use crate::tree::{self, Queue};
 use crate::{Class, ClassId, Kind, Tree, Weight};
@@ -54,7 +54,8 @@ impl<H> Hierarchy<H> {
             .count();
         let mut hierarchy = Self {
             nodes: Vec::with_capacity(tree.classes.len()),
-            guarantees: Vec::with_capacity(guaranteed),
+            details: Vec::with_capacity(tree.classes.len()),
+            guarantees: Vec::new(),
             families: Vec::new(),
             bands: Vec::new(),
             timers: Timers::with_capacity(tree.classes.len() + guaranteed),
@@ -83,16 +84,16 @@ impl<H> Hierarchy<H> {
             let meter =
                 |rate| Meter::new(rate, bounds::allowance_time(allowances[id.index()], rate));
             let minimum = minimums[id.index()].granted;
-            let mut guarantee = u32::MAX;
+
             if minimum > 0 {
                 let weight = Weight::scaled(minimum, plan.largest_minimum);
                 let seat = hierarchy.add_seat(plan.family, plan.position(MINIMUMS), id, weight);
-                guarantee = hierarchy.guarantees.len() as u32;
-                hierarchy.guarantees.push(Guarantee {
+                let guarantee = Guarantee {
                     meter: meter(minimum),
                     seat,
                     waiting: false,
-                });
+                };
+                hierarchy.guarantees.resize(id.index() + 1, guarantee);
             }
             let seat = hierarchy.add_seat(
                 plan.family,
@@ -100,24 +101,21 @@ impl<H> Hierarchy<H> {
                 id,
                 class.weight,
             );
-            hierarchy.nodes.push(Node {
-                body: match class.queue {
-                    _ if below.bands != 0 => Body::Family(below.family),
-                    Queue::Fifo { limit } => Body::Fifo {
-                        packets: Fifo::default(),
-                        limit,
-                    },
-                    Queue::FlowCodel => Body::Flows(FlowQueue::new(ceilings[id.index()])),
+            hierarchy.details.push(Detail::new(match class.queue {
+                _ if below.bands != 0 => Body::Family(below.family),
+                Queue::Fifo { limit } => Body::Fifo {
+                    packets: Fifo::default(),
+                    limit,
                 },
+                Queue::FlowCodel => Body::Flows(FlowQueue::new(ceilings[id.index()])),
+            }));
+            hierarchy.nodes.push(Node {
                 max: class
                     .max
                     .map_or(Meter::NONE, |max| meter(max.bits_per_second())),
-                seat,
-                family: plan.family,
-                guarantee,
-                head: 0,
-                largest: FULL_FRAME,
-                ready: false,
+                vacant: below.bands == 0,
+                has_minimum: minimum > 0,
+                ..Node::new(seat, plan.family)
             });
         }
         hierarchy
@@ -169,37 +167,29 @@ impl<H> Hierarchy<H> {
             limit: u32::MAX,
         };
         if let Some(node) = self.nodes.get_mut(class.index()) {
-            node.body = body;
+            node.vacant = true;
+            self.details[class.index()] = Detail::new(body);
             self.weigh(class, Some(weight));
         } else {
             let seat = self.add_seat(ROOT, self.default_band, class, weight);
-            let (family, guarantee) = (ROOT, u32::MAX);
-            self.nodes.push(Node {
-                body,
-                max: Meter::NONE,
-                seat,
-                family,
-                guarantee,
-                head: 0,
-                largest: FULL_FRAME,
-                ready: false,
-            });
+            self.nodes.push(Node::new(seat, ROOT));
+            self.details.push(Detail::new(body));
         }
     }
 
     /// Whether the class has only a weight, directly on the link.
     pub fn is_plain(&self, class: ClassId) -> bool {
         let node = &self.nodes[class.index()];
-        (node.family, node.seat.band, node.guarantee) == (ROOT, self.default_band, u32::MAX)
-            && node.max.is_none()
+        self.default_band == node.seat.band && !node.has_minimum && node.max.is_none()
     }
 
     pub fn has_children(&self, class: ClassId) -> bool {
-        matches!(self.nodes[class.index()].body, Body::Family(_))
+        matches!(self.details[class.index()].body, Body::Family(_))
     }
 
     pub fn close(&mut self, class: ClassId) {
-        self.nodes[class.index()].body = Body::Removed;
+        self.details[class.index()].body = Body::Removed;
+        self.nodes[class.index()].vacant = false;
         self.weigh(class, None);
     }
 

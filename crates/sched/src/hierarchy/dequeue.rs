@@ -1,7 +1,7 @@
 //! Packets out of the tree. A class keeps its turn for as many bytes as its algorithm gives it, so
 //! the levels above a small packet's class are not visited for each one.
 
-use super::node::{Body, Meter};
+use super::node::{Body, Lone, Meter};
 use super::timers::Timers;
 use super::{Event, Hierarchy, ROOT};
 use crate::algorithm::{Algorithm, Any, Turn};
@@ -130,68 +130,82 @@ impl<H> Hierarchy<H> {
                 sent + next <= turn && max.covers(start, sent) && release.goes_on(&self.timers)
             };
 
-            let service = match &mut node.body {
-                _ if !node.ready => Service::default(),
-                Body::Fifo { packets, .. } => {
-                    let mut state = (&mut *release, 0);
-                    let next = packets.pop_while(
-                        &mut self.pool,
-                        &mut state,
-                        #[inline(always)]
-                        |(release, sent), stamped, len| {
-                            release.send(stamped.0, class, len, false);
-                            *sent += len;
-                        },
-                        |(release, sent), next| fits(release, &node.max, *sent, next),
-                    );
-                    Service {
-                        bytes: state.1,
-                        next,
-                        emptied: next.is_none(),
-                    }
+            let service = if !node.ready {
+                Service::default()
+            } else if let Some(Lone { packet, len, .. }) = node.lone.take() {
+                self.pool.count_out(len.get());
+                release.send(packet.0, class, len.get(), false);
+                node.vacant = true;
+                Service {
+                    bytes: len.get(),
+                    next: None,
+                    emptied: true,
                 }
-                Body::Flows(flows) => {
-                    let mut sent = 0;
-                    while let Some(head) =
-                        flows.pop(&mut self.pool, &mut self.flows, Some(release.now))
-                    {
-                        let (handle, len) = (head.handle, head.len);
-                        if head.congested && !head.ecn {
-                            release.dropped.push(Dropped {
-                                handle,
-                                class,
-                                len,
-                                cause: Cause::Codel,
-                            });
-                            continue;
-                        }
-                        release.send(handle, class, len, head.congested);
-                        sent += len;
-                        if flows.size.is_empty() || !fits(release, &node.max, sent, len) {
-                            break;
+            } else {
+                match &mut self.details[class.index()].body {
+                    Body::Fifo { packets, .. } => {
+                        let mut state = (&mut *release, 0);
+                        let next = packets.pop_while(
+                            &mut self.pool,
+                            &mut state,
+                            #[inline(always)]
+                            |(release, sent), stamped, len| {
+                                release.send(stamped.0, class, len, false);
+                                *sent += len;
+                            },
+                            |(release, sent), next| fits(release, &node.max, *sent, next),
+                        );
+                        node.vacant = next.is_none();
+                        Service {
+                            bytes: state.1,
+                            next,
+                            emptied: node.vacant,
                         }
                     }
-                    let emptied = flows.size.is_empty();
-                    Service {
-                        bytes: sent,
-                        next: (!emptied).then_some(release.last),
-                        emptied,
+                    Body::Flows(flows) => {
+                        let mut sent = 0;
+                        while let Some(head) =
+                            flows.pop(&mut self.pool, &mut self.flows, Some(release.now))
+                        {
+                            let (handle, len) = (head.handle, head.len);
+                            if head.congested && !head.ecn {
+                                release.dropped.push(Dropped {
+                                    handle,
+                                    class,
+                                    len,
+                                    cause: Cause::Codel,
+                                });
+                                continue;
+                            }
+                            release.send(handle, class, len, head.congested);
+                            sent += len;
+                            if flows.size.is_empty() || !fits(release, &node.max, sent, len) {
+                                break;
+                            }
+                        }
+                        let emptied = flows.size.is_empty();
+                        node.vacant = emptied;
+                        Service {
+                            bytes: sent,
+                            next: (!emptied).then_some(release.last),
+                            emptied,
+                        }
                     }
+                    &mut Body::Family(below) => {
+                        let turn = if node.max.covers(start, turn) {
+                            turn
+                        } else {
+                            0
+                        };
+                        let service = self.serve_family(below, turn, release);
+                        (band, node) = (
+                            &mut self.bands[seated as usize],
+                            &mut self.nodes[class.index()],
+                        );
+                        service
+                    }
+                    Body::Removed => Service::default(),
                 }
-                &mut Body::Family(below) => {
-                    let turn = if node.max.covers(start, turn) {
-                        turn
-                    } else {
-                        0
-                    };
-                    let service = self.serve_family(below, turn, release);
-                    (band, node) = (
-                        &mut self.bands[seated as usize],
-                        &mut self.nodes[class.index()],
-                    );
-                    service
-                }
-                Body::Removed => Service::default(),
             };
             bytes += service.bytes;
 
@@ -204,7 +218,7 @@ impl<H> Hierarchy<H> {
                     && let Some(due) = node.max.spent_until(now)
                 {
                     self.timers.set(due, Event::Max(class));
-                    (node.head, next) = (head, None);
+                    (self.details[class.index()].head, next) = (head, None);
                 }
             }
             let was_ready = std::mem::replace(&mut node.ready, next.is_some());
@@ -247,7 +261,7 @@ impl<H> Hierarchy<H> {
                 .algorithm
                 .withdrawn(node.seat.flow);
         }
-        let guarantee = &mut self.guarantees[node.guarantee as usize];
+        let guarantee = &mut self.guarantees[class.index()];
         guarantee.meter.charge(start, bytes);
         let next = next.filter(|_| guarantee.allows(class, now, &mut self.timers));
         guarantee.seat.taken = next.is_some();

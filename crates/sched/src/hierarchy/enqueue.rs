@@ -1,11 +1,13 @@
 //! Packets into the classes at the bottom of the tree.
 
+use std::num::NonZeroU32;
+
 use prefetch_index::prefetch_index;
 
-use super::node::Body;
+use super::node::{Body, Lone};
 use super::{Hierarchy, STAGE};
 use crate::algorithm::{Algorithm, Any};
-use crate::packet::planned_len;
+use crate::packet::{FULL_FRAME, planned_len};
 use crate::queue::{Overflow, Pool, Queues, Size, Stamped};
 use crate::{Cause, ClassId, Dropped, MAX_LEN, Nanos, Packet};
 
@@ -42,16 +44,20 @@ impl<H> Hierarchy<H> {
     fn prefetch(&self, packets: &[Packet<H>]) {
         for packet in packets {
             prefetch_index(&self.nodes, packet.class.index());
-            prefetch_index(&self.nodes, packet.class.index() + 1);
         }
-        for node in packets
-            .iter()
-            .filter_map(|packet| self.nodes.get(packet.class.index()))
-        {
-            if !node.seat.taken {
-                self.bands[node.seat.band as usize]
-                    .algorithm
-                    .prefetch(node.seat.flow);
+        for index in packets.iter().map(|packet| packet.class.index()) {
+            let Some(node) = self.nodes.get(index) else {
+                continue;
+            };
+            if !node.vacant {
+                prefetch_index(&self.details, index);
+                continue;
+            }
+            self.bands[node.seat.band as usize]
+                .algorithm
+                .prefetch(node.seat.flow);
+            if node.has_minimum {
+                prefetch_index(&self.guarantees, index);
             }
         }
     }
@@ -65,68 +71,79 @@ impl<H> Hierarchy<H> {
         dropped: &mut Vec<Dropped<H>>,
     ) {
         let (class, len) = (packet.class, packet.len);
-        let usual = self.nodes.get(class.index()).is_some_and(|node| {
-            packet.fits(node.largest) && node.body.accepts() && self.pool.has_room(len)
-        });
+        let vacant = self
+            .nodes
+            .get(class.index())
+            .is_some_and(|node| node.vacant);
+        let usual = vacant && packet.fits(FULL_FRAME) && self.pool.has_room(len);
         if !usual && let Err(cause) = self.prepare(class, len, dropped) {
             return dropped.push(packet.dropped(cause));
         }
         if self.counts_packets {
             self.tell_ancestors(class, Any::arrived);
         }
-        let woke = match &mut self.nodes[class.index()].body {
-            Body::Fifo { packets, .. } => packets.push(
-                &mut self.pool,
-                Stamped::new(packet.handle, now, false),
-                class,
-                len,
-            ),
+        let (flow, packet) = (packet.flow, Stamped::new(packet.handle, now, packet.ecn));
+        if !vacant {
+            return self.append(class, packet, flow, len);
+        }
+        let node = &mut self.nodes[class.index()];
+        (node.vacant, node.lone) = (
+            false,
+            NonZeroU32::new(len).map(|len| Lone { packet, flow, len }),
+        );
+        self.pool.count_in(len);
+        self.rise(class, len, link_time, true);
+    }
+
+    /// Puts a packet in the queue of a class that takes packets.
+    #[inline(never)]
+    fn append(&mut self, class: ClassId, packet: Stamped<H>, flow: u32, len: u32) {
+        match &mut self.details[class.index()].body {
+            Body::Fifo { packets, .. } => _ = packets.push(&mut self.pool, packet, class, len),
             Body::Flows(flows) => {
-                flows.push(&mut self.pool, &mut self.flows, packet, now);
-                flows.size.packets() == 1
+                flows.push(&mut self.pool, &mut self.flows, packet, (class, flow), len)
             }
             Body::Family(_) | Body::Removed => unreachable!("such a class accepts nothing"),
-        };
-        if woke {
-            self.rise(class, len, link_time, true);
         }
     }
 
-    /// Gets ready for a packet that cannot simply be queued, or says why it must be dropped.
-    #[cold]
+    /// Gets a class ready for another packet, or says why it must be dropped.
+    #[inline(never)]
     fn prepare(
         &mut self,
         class: ClassId,
         len: u32,
         dropped: &mut Vec<Dropped<H>>,
     ) -> Result<(), Cause> {
-        match self.nodes.get(class.index()).map(|node| &node.body) {
-            None | Some(Body::Family(_) | Body::Removed) => return Err(Cause::Invalid),
+        let node = self.nodes.get_mut(class.index()).ok_or(Cause::Invalid)?;
+        if let Some(Lone { packet, flow, len }) = node.lone.take() {
+            self.pool.count_out(len.get());
+            self.append(class, packet, flow, len.get());
+        }
+        match &self.details[class.index()].body {
+            Body::Family(_) | Body::Removed => return Err(Cause::Invalid),
             _ if !(1..=MAX_LEN).contains(&len) => return Err(Cause::Invalid),
-            Some(body) if !body.accepts() => return Err(Cause::Limit),
+            Body::Fifo { packets, limit } if packets.size.packets() >= *limit => {
+                return Err(Cause::Limit);
+            }
             _ => {}
         }
         let mut next = Some(class);
-        while let Some(node) = next.map(|class| &mut self.nodes[class.index()])
-            && node.largest < len
+        while let Some(index) = next.map(ClassId::index)
+            && self.details[index].largest < len
         {
-            node.largest = planned_len(len);
-            let family = &self.families[node.family as usize];
-            let guarantee = self.guarantees.get(node.guarantee as usize);
-            for seat in guarantee
-                .map(|guarantee| guarantee.seat)
-                .into_iter()
-                .chain([node.seat])
-            {
+            let (node, largest) = (&self.nodes[index], planned_len(len));
+            self.details[index].largest = largest;
+            let minimum = node.has_minimum.then(|| self.guarantees[index].seat);
+            for seat in minimum.into_iter().chain([node.seat]) {
                 self.bands[seat.band as usize]
                     .algorithm
-                    .set_largest(seat.flow, node.largest);
+                    .set_largest(seat.flow, largest);
             }
-            next = family.parent;
+            next = self.families[node.family as usize].parent;
         }
-        Overflow::make_room(self, (class, len), dropped)
-            .then_some(())
-            .ok_or(Cause::Full)
+        let fits = self.pool.has_room(len) || Overflow::make_room(self, (class, len), dropped);
+        fits.then_some(()).ok_or(Cause::Full)
     }
 }
 
@@ -142,18 +159,18 @@ impl<H> Queues<Stamped<H>> for Hierarchy<H> {
     }
 
     fn size(&self, class: ClassId) -> Size {
-        self.nodes[class.index()].body.size()
+        self.details[class.index()].body.size()
     }
 
     fn separates_flows(&self, class: ClassId) -> bool {
-        matches!(self.nodes[class.index()].body, Body::Flows(_))
+        matches!(self.details[class.index()].body, Body::Flows(_))
     }
 
     fn evict(&mut self, class: ClassId) -> Option<(H, u32)> {
         if self.counts_packets {
             self.tell_ancestors(class, Any::withdrawn);
         }
-        match &mut self.nodes[class.index()].body {
+        match &mut self.details[class.index()].body {
             Body::Fifo { packets, .. } => packets
                 .pop(&mut self.pool)
                 .map(|(stamped, len)| (stamped.0, len)),

@@ -11,7 +11,7 @@ mod enqueue;
 mod node;
 mod timers;
 
-use node::{Band, Body, Family, Guarantee, Node, Seat};
+use node::{Band, Body, Detail, Family, Guarantee, Node, Seat};
 pub(crate) use timers::EARLY;
 use timers::Timers;
 
@@ -33,7 +33,9 @@ enum Event {
 }
 
 pub(crate) struct Hierarchy<H> {
-    nodes: Vec<Node>,
+    /// These three are indexed by class. Only a node that has a minimum has a guarantee of its own.
+    nodes: Vec<Node<H>>,
+    details: Vec<Detail>,
     guarantees: Vec<Guarantee>,
     families: Vec<Family>,
     bands: Vec<Band>,
@@ -93,14 +95,21 @@ impl<H> Hierarchy<H> {
 
     /// `None` if there is no such class.
     pub fn backlog(&self, class: ClassId) -> Option<u32> {
-        let body = &self.nodes.get(class.index())?.body;
-        (!matches!(body, Body::Removed)).then(|| body.size().packets())
+        let body = &self.details.get(class.index())?.body;
+        let lone = self.nodes[class.index()].lone.is_some();
+        (!matches!(body, Body::Removed)).then(|| body.size().packets() + u32::from(lone))
     }
 
     pub fn into_packets(self) -> impl Iterator<Item = (H, ClassId, u32)> {
-        self.pool
+        let lone = |(class, node): (u32, Node<H>)| {
+            node.lone
+                .map(|lone| (lone.packet, ClassId(class), lone.len.get()))
+        };
+        let packets = self
+            .pool
             .into_packets()
-            .map(|(stamped, class, len)| (stamped.0, class, len))
+            .chain((0..).zip(self.nodes).filter_map(lone));
+        packets.map(|(stamped, class, len)| (stamped.0, class, len))
     }
 
     /// Reports one packet of `class` to the algorithm that it borrows from, at each level.
@@ -122,14 +131,18 @@ impl<H> Hierarchy<H> {
         self.timers.expire(now, &mut fired);
         for event in fired.drain(..) {
             match event {
-                Event::Max(class) => self.rise(class, self.nodes[class.index()].head, now, false),
+                Event::Max(class) => self.rise(class, self.details[class.index()].head, now, false),
                 Event::Min(class) => {
                     let node = &self.nodes[class.index()];
-                    let guarantee = &mut self.guarantees[node.guarantee as usize];
+                    let guarantee = &mut self.guarantees[class.index()];
                     guarantee.waiting = false;
                     if node.ready && guarantee.allows(class, now, &mut self.timers) {
                         let family = &mut self.families[node.family as usize];
-                        guarantee.seat.take(family, &mut self.bands, node.head);
+                        guarantee.seat.take(
+                            family,
+                            &mut self.bands,
+                            self.details[class.index()].head,
+                        );
                     }
                 }
             }
@@ -146,7 +159,9 @@ impl<H> Hierarchy<H> {
         loop {
             let node = &mut self.nodes[class.index()];
             let family = &mut self.families[node.family as usize];
-            let mut guarantee = self.guarantees.get_mut(node.guarantee as usize);
+            let mut guarantee = node
+                .has_minimum
+                .then(|| &mut self.guarantees[class.index()]);
             if woke {
                 node.max.wake(now);
                 guarantee
@@ -156,9 +171,9 @@ impl<H> Hierarchy<H> {
                 woke = family.backlogged == 1;
             }
             if offered {
-                node.head = head;
                 if let Some(due) = node.max.spent_until(now) {
                     self.timers.set(due, Event::Max(class));
+                    self.details[class.index()].head = head;
                     offered = false;
                 } else {
                     node.ready = true;

@@ -1,9 +1,12 @@
 //! The running state of a class, and of a set of siblings.
 
+use std::num::NonZeroU32;
+
 use super::timers::is_due;
 use crate::algorithm::Any;
 use crate::pace::Pace;
-use crate::queue::{Fifo, FlowQueue, Size};
+use crate::packet::FULL_FRAME;
+use crate::queue::{Fifo, FlowQueue, Size, Stamped};
 use crate::{ClassId, Nanos};
 
 /// A minimum or a maximum.
@@ -11,14 +14,14 @@ use crate::{ClassId, Nanos};
 pub(super) struct Meter {
     pace: Pace,
     /// How far a backlogged class may fall behind its rate, waiting its turn, and still catch up.
-    allowance: Nanos,
+    allowance_micros: u32,
 }
 
 impl Meter {
     /// A maximum that is never spent.
     pub const NONE: Self = Self {
         pace: Pace::UNLIMITED,
-        allowance: Nanos(0),
+        allowance_micros: 0,
     };
 
     #[inline]
@@ -29,7 +32,7 @@ impl Meter {
     pub fn new(bits_per_second: u64, allowance: Nanos) -> Self {
         Self {
             pace: Pace::new(bits_per_second),
-            allowance,
+            allowance_micros: (allowance.0 / 1000).try_into().unwrap_or(u32::MAX),
         }
     }
 
@@ -41,7 +44,8 @@ impl Meter {
 
     #[inline]
     pub fn charge(&mut self, now: Nanos, len: u32) {
-        self.pace.limit_lag(now, self.allowance);
+        self.pace
+            .limit_lag(now, Nanos(u64::from(self.allowance_micros) * 1000));
         self.pace.send(len);
     }
 
@@ -63,6 +67,7 @@ impl Meter {
 /// A class that stops being able to send, other than by this seat's own turn, stays seated until
 /// it is picked. So an algorithm never has to remove a flow from the middle.
 #[derive(Clone, Copy)]
+#[repr(C, packed)]
 pub(super) struct Seat {
     /// The class's number in the band's algorithm.
     pub flow: u32,
@@ -82,7 +87,7 @@ pub(super) struct Guarantee {
 
 /// What is below a class.
 #[derive(Clone, Copy)]
-#[repr(u32)]
+
 pub(super) enum Body {
     Fifo { packets: Fifo, limit: u32 },
     Flows(FlowQueue),
@@ -91,16 +96,6 @@ pub(super) enum Body {
 }
 
 impl Body {
-    /// Whether it may take one more packet, if the pool has room.
-    #[inline]
-    pub fn accepts(&self) -> bool {
-        match self {
-            Self::Fifo { packets, limit } => packets.size.packets() < *limit,
-            Self::Flows(_) => true,
-            Self::Family(_) | Self::Removed => false,
-        }
-    }
-
     pub fn size(&self) -> Size {
         match self {
             Self::Fifo { packets, .. } => packets.size,
@@ -110,22 +105,62 @@ impl Body {
     }
 }
 
-#[derive(Clone, Copy)]
-pub(super) struct Node {
-    pub body: Body,
+/// A packet that found its class empty. Most do, unless the class is congested, and such a
+/// packet needs no queue, no flow and no CoDel.
+pub(super) struct Lone<H> {
+    pub packet: Stamped<H>,
+    pub flow: u32,
+    pub len: NonZeroU32,
+}
+
+/// All that a class needs to pass one packet at a time: one cache line, with a handle of 8 bytes.
+#[repr(align(64))]
+pub(super) struct Node<H> {
+    pub lone: Option<Lone<H>>,
     pub max: Meter,
     /// Where it borrows.
     pub seat: Seat,
     /// The family that it is part of.
     pub family: u32,
-    /// Its index in `Hierarchy::guarantees`, or past the end.
-    pub guarantee: u32,
-    /// The length of its next packet, or a guess.
+    /// Whether it takes packets and has none.
+    pub vacant: bool,
+    /// Whether it has a packet that every maximum from here down allows.
+    pub ready: bool,
+    pub has_minimum: bool,
+}
+
+/// The rest of a class.
+#[derive(Clone, Copy)]
+pub(super) struct Detail {
+    pub body: Body,
+    /// The length of its next packet, or a guess, while a maximum holds it back.
     pub head: u32,
     /// The longest packet that the algorithms above it know to expect.
     pub largest: u32,
-    /// Whether it has a packet that every maximum from here down allows.
-    pub ready: bool,
+}
+
+impl<H> Node<H> {
+    pub fn new(seat: Seat, family: u32) -> Self {
+        Self {
+            lone: None,
+            max: Meter::NONE,
+            seat,
+            family,
+            vacant: true,
+            ready: false,
+            has_minimum: false,
+        }
+    }
+}
+
+impl Detail {
+    pub fn new(body: Body) -> Self {
+        Self {
+            body,
+            head: FULL_FRAME,
+            largest: FULL_FRAME,
+        }
+    }
 }
 
 /// Siblings that one algorithm orders: the express ones, those under their minimum, or those of

@@ -8,7 +8,7 @@ use super::codel::{Codel, Stamp, Target};
 use super::pool::{Pool, Size};
 use super::{END, Fifo};
 use crate::packet::FULL_FRAME;
-use crate::{ClassId, Limits, Nanos, Packet, Rate};
+use crate::{ClassId, Limits, Nanos, Rate};
 
 const QUANTUM: i32 = FULL_FRAME.cast_signed();
 
@@ -190,19 +190,20 @@ impl FlowQueue {
         &mut self,
         pool: &mut Pool<Stamped<H>>,
         table: &mut FlowTable,
-        packet: Packet<H>,
-        now: Nanos,
+        packet: Stamped<H>,
+        (class, hash): (ClassId, u32),
+        len: u32,
     ) {
         let found = match table.flows.get(self.direct as usize) {
-            Some(flow) if flow.hash == packet.flow => Some(self.direct),
+            Some(flow) if flow.hash == hash => Some(self.direct),
             _ if self.size.packets() == 0 => None,
-            _ => table.find(packet.class, packet.flow),
+            _ => table.find(class, hash),
         };
         let index = if let Some(index) = found {
             table.lingering -= u32::from(table.bytes(index) == 0);
             index
         } else {
-            let index = table.create(packet.class, packet.flow);
+            let index = table.create(class, hash);
             self.new.push(table, index);
             if self.direct == END {
                 self.direct = index;
@@ -211,11 +212,11 @@ impl FlowQueue {
             }
             index
         };
-        self.size.add(packet.len);
-        let stamped = Stamped::new(packet.handle, now, packet.ecn);
+        self.size.add(len);
+
         table.flows[index as usize]
             .packets
-            .push(pool, stamped, packet.class, packet.len);
+            .push(pool, packet, class, len);
         if table.bytes(index) > table.bytes(self.longest) {
             self.longest = index;
         }

@@ -61,7 +61,7 @@ impl Overflow {
                     .map(length)
             };
             // Steps of the golden ratio cover the pool evenly.
-            let drawn = (0..DRAWS).map(|_| {
+            let drawn = (0..DRAWS).filter_map(|_| {
                 search.draw = search.draw.wrapping_add(0x9E37_79B9);
                 queues.pool().owner(search.draw)
             });

@@ -93,6 +93,17 @@ impl<T> Pool<T> {
         fill.0 & OVERFLOW == 0
     }
 
+    /// Counts a packet that is kept outside the pool against its limits.
+    #[inline(always)]
+    pub fn count_in(&mut self, len: u32) {
+        self.fill.add(len);
+    }
+
+    #[inline(always)]
+    pub fn count_out(&mut self, len: u32) {
+        self.fill.remove(len);
+    }
+
     #[inline(always)]
     pub(super) fn allocate(&mut self) -> u32 {
         self.free.pop().unwrap_or_else(|| self.grow())
@@ -109,8 +120,9 @@ impl<T> Pool<T> {
     }
 
     /// The class that last used the chunk at `fraction` / 2³² of the way through the pool.
-    pub(super) fn owner(&self, fraction: u32) -> ClassId {
-        self.chunks[((u64::from(fraction) * self.chunks.len() as u64) >> 32) as usize].class
+    pub(super) fn owner(&self, fraction: u32) -> Option<ClassId> {
+        let index = (u64::from(fraction) * self.chunks.len() as u64) >> 32;
+        self.chunks.get(index as usize).map(|chunk| chunk.class)
     }
 
     /// Every packet, with its class and length.
