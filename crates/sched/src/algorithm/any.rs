@@ -31,6 +31,22 @@ macro_rules! with_algorithm {
 }
 pub(crate) use with_algorithm;
 
+/// The same, for a call made for each packet. The default is tested for first and inlined, and
+/// the rest are kept out of the way: the indirect jump of a `match` is slow in a virtual machine.
+macro_rules! default_first {
+    ($any:expr, $name:ident => $body:expr) => {
+        match $any {
+            Any::QfqPlus($name) => $body,
+            other => apart(|| with_algorithm!(other, $name => $body)),
+        }
+    };
+}
+
+#[inline(never)]
+fn apart<T>(call: impl FnOnce() -> T) -> T {
+    call()
+}
+
 impl Any {
     pub fn new(kind: Kind) -> Self {
         match kind {
@@ -51,17 +67,17 @@ impl Algorithm for Any {
 
     #[inline(always)]
     fn activate(&mut self, flow: u32, len: u32) {
-        with_algorithm!(self, algorithm => algorithm.activate(flow, len));
+        default_first!(self, algorithm => algorithm.activate(flow, len));
     }
 
     #[inline(always)]
     fn pick(&mut self) -> Option<Turn> {
-        with_algorithm!(self, algorithm => algorithm.pick())
+        default_first!(self, algorithm => algorithm.pick())
     }
 
     #[inline(always)]
     fn served(&mut self, flow: u32, bytes: u32, next: Option<u32>) {
-        with_algorithm!(self, algorithm => algorithm.served(flow, bytes, next));
+        default_first!(self, algorithm => algorithm.served(flow, bytes, next));
     }
 
     fn set_largest(&mut self, flow: u32, len: u32) {
@@ -71,11 +87,13 @@ impl Algorithm for Any {
     #[inline(always)]
     fn prefetch(&self, flow: u32) {
         match self {
-            Self::Qfq(algorithm) => algorithm.prefetch(flow),
             Self::QfqPlus(algorithm) => algorithm.prefetch(flow),
-            Self::Wf2qPlus(algorithm) => algorithm.prefetch(flow),
-            Self::Custom(algorithm) => algorithm.prefetch(flow),
-            Self::Fifo(_) | Self::Drr(_) => {}
+            other => apart(|| match other {
+                Self::Qfq(algorithm) => algorithm.prefetch(flow),
+                Self::Wf2qPlus(algorithm) => algorithm.prefetch(flow),
+                Self::Custom(algorithm) => algorithm.prefetch(flow),
+                _ => {}
+            }),
         }
     }
 

@@ -1,9 +1,10 @@
 //! Lays a [`Tree`] out as families, bands and nodes, and changes it while it runs.
 
-use super::node::{Band, Body, Detail, Family, Guarantee, Meter, Node, Seat};
+use super::band::Band;
+use super::node::{Body, Detail, Family, Guarantee, Meter, Node, Seat};
 use super::timers::Timers;
 use super::{Hierarchy, ROOT, STAGE};
-use crate::algorithm::{Algorithm, Any};
+
 use crate::bounds::{self, allowances};
 
 use crate::queue::{Fifo, FlowQueue, FlowTable, Overflow, Pool};
@@ -129,10 +130,7 @@ impl<H> Hierarchy<H> {
             } else {
                 kind
             };
-            self.bands.push(Band {
-                algorithm: Any::new(kind),
-                members: Vec::new(),
-            });
+            self.bands.push(Band::new(kind));
         }
         self.counts_packets |= kind.counts_packets();
         self.families.push(Family {
@@ -148,10 +146,7 @@ impl<H> Hierarchy<H> {
 
     fn add_seat(&mut self, family: u32, position: u32, class: ClassId, weight: Weight) -> Seat {
         let index = self.families[family as usize].bands + position;
-        let band = &mut self.bands[index as usize];
-        let flow = band.members.len() as u32;
-        band.members.push(class);
-        band.algorithm.set_weight(flow, Some(weight));
+        let flow = self.bands[index as usize].add(class, weight);
         Seat {
             flow,
             band: index,
@@ -195,8 +190,6 @@ impl<H> Hierarchy<H> {
 
     pub fn weigh(&mut self, class: ClassId, weight: Option<Weight>) {
         let seat = self.nodes[class.index()].seat;
-        self.bands[seat.band as usize]
-            .algorithm
-            .set_weight(seat.flow, weight);
+        self.bands[seat.band as usize].set_weight(seat.flow, weight);
     }
 }

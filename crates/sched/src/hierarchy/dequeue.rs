@@ -112,11 +112,11 @@ impl<H> Hierarchy<H> {
             let position = family.busy.trailing_zeros();
             let seated = family.bands + position;
             let mut band = &mut self.bands[seated as usize];
-            let Some(Turn { flow, bytes: turn }) = band.algorithm.pick() else {
+            let Some((class, Turn { flow, bytes: turn })) = band.pick() else {
                 family.busy &= !(1 << position);
                 continue;
             };
-            let class = band.members[flow as usize];
+
             let mut node = &mut self.nodes[class.index()];
             let borrows = node.seat.band == seated;
             // A minimum is checked after each packet.
@@ -224,7 +224,7 @@ impl<H> Hierarchy<H> {
             let was_ready = std::mem::replace(&mut node.ready, next.is_some());
             if borrows {
                 node.seat.taken = node.ready;
-                band.algorithm.served(flow, service.bytes, next);
+                band.served(flow, service.bytes, next);
             } else {
                 self.served_under_minimum(class, (service.bytes, next), (start, now));
             }
@@ -265,8 +265,6 @@ impl<H> Hierarchy<H> {
         guarantee.meter.charge(start, bytes);
         let next = next.filter(|_| guarantee.allows(class, now, &mut self.timers));
         guarantee.seat.taken = next.is_some();
-        self.bands[guarantee.seat.band as usize]
-            .algorithm
-            .served(guarantee.seat.flow, bytes, next);
+        self.bands[guarantee.seat.band as usize].served(guarantee.seat.flow, bytes, next);
     }
 }

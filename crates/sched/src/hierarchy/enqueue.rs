@@ -53,9 +53,7 @@ impl<H> Hierarchy<H> {
                 prefetch_index(&self.details, index);
                 continue;
             }
-            self.bands[node.seat.band as usize]
-                .algorithm
-                .prefetch(node.seat.flow);
+            self.bands[node.seat.band as usize].prefetch(node.seat.flow);
             if node.has_minimum {
                 prefetch_index(&self.guarantees, index);
             }

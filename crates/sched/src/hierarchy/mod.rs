@@ -5,17 +5,19 @@
 //! link's: when the packet being chosen would start. A late caller therefore gets the schedule
 //! that a punctual one would have had.
 
+mod band;
 mod build;
 mod dequeue;
 mod enqueue;
 mod node;
 mod timers;
 
-use node::{Band, Body, Detail, Family, Guarantee, Node, Seat};
+use band::Band;
+use node::{Body, Detail, Family, Guarantee, Node, Seat};
 pub(crate) use timers::EARLY;
 use timers::Timers;
 
-use crate::algorithm::{Algorithm, Any};
+use crate::algorithm::Any;
 use crate::queue::{FlowTable, Overflow, Pool, Stamped};
 use crate::{ClassId, Nanos, Packet};
 
@@ -53,12 +55,10 @@ pub(crate) struct Hierarchy<H> {
 
 impl Seat {
     #[inline(always)]
-    fn take(&mut self, family: &mut Family, bands: &mut [Band], head: u32) {
+    fn take(&mut self, class: ClassId, family: &mut Family, bands: &mut [Band], head: u32) {
         if !self.taken {
             self.taken = true;
-            bands[self.band as usize]
-                .algorithm
-                .activate(self.flow, head);
+            bands[self.band as usize].activate(class, self.flow, head);
         }
         family.busy |= 1 << (self.band - family.bands);
     }
@@ -139,6 +139,7 @@ impl<H> Hierarchy<H> {
                     if node.ready && guarantee.allows(class, now, &mut self.timers) {
                         let family = &mut self.families[node.family as usize];
                         guarantee.seat.take(
+                            class,
                             family,
                             &mut self.bands,
                             self.details[class.index()].head,
@@ -177,11 +178,11 @@ impl<H> Hierarchy<H> {
                     offered = false;
                 } else {
                     node.ready = true;
-                    node.seat.take(family, &mut self.bands, head);
+                    node.seat.take(class, family, &mut self.bands, head);
                     if let Some(guarantee) = guarantee
                         && guarantee.allows(class, now, &mut self.timers)
                     {
-                        guarantee.seat.take(family, &mut self.bands, head);
+                        guarantee.seat.take(class, family, &mut self.bands, head);
                     }
                     family.ready += 1;
                     offered = family.ready == 1;

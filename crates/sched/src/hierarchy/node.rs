@@ -3,7 +3,7 @@
 use std::num::NonZeroU32;
 
 use super::timers::is_due;
-use crate::algorithm::Any;
+
 use crate::pace::Pace;
 use crate::packet::FULL_FRAME;
 use crate::queue::{Fifo, FlowQueue, Size, Stamped};
@@ -161,14 +161,6 @@ impl Detail {
             largest: FULL_FRAME,
         }
     }
-}
-
-/// Siblings that one algorithm orders: the express ones, those under their minimum, or those of
-/// one priority.
-pub(super) struct Band {
-    pub algorithm: Any,
-    /// The class of each flow.
-    pub members: Vec<ClassId>,
 }
 
 /// The children of the link or of one class.
