@@ -55,3 +55,7 @@ pub use packet::{Cause, Departure, Dropped, MAX_LEN, Packet};
 pub use scheduler::Scheduler;
 pub use tree::{Class, Limits, MAX_CLASSES, MAX_DEPTH, Minimum, Queue, Tree};
 pub use units::{ClassId, Nanos, Rate, Weight};
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/scheduler.md")]
+struct Manual;
