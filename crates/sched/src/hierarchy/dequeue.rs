@@ -1,7 +1,7 @@
 //! Packets out of the tree. A class keeps its turn for as many bytes as its algorithm gives it, so
 //! the levels above a small packet's class are not visited for each one.
 
-use super::node::{Body, Lone, Meter};
+use super::node::{Body, Lone};
 use super::timers::Timers;
 use super::{Event, Hierarchy, ROOT};
 use crate::algorithm::{Algorithm, Any, Turn};
@@ -126,8 +126,8 @@ impl<H> Hierarchy<H> {
                 0
             };
             let start = release.link.free_at();
-            let fits = |release: &Release<_, _>, max: &Meter, sent: u32, next: u32| {
-                sent + next <= turn && max.covers(start, sent) && release.goes_on(&self.timers)
+            let fits = |release: &Release<_, _>, turn: u32, sent: u32, next: u32| {
+                sent + next <= turn && release.goes_on(&self.timers)
             };
 
             let service = if !node.ready {
@@ -142,6 +142,7 @@ impl<H> Hierarchy<H> {
                     emptied: true,
                 }
             } else {
+                let turn = node.max.grants(start, turn);
                 match &mut self.details[class.index()].body {
                     Body::Fifo { packets, .. } => {
                         let mut state = (&mut *release, 0);
@@ -153,7 +154,7 @@ impl<H> Hierarchy<H> {
                                 release.send(stamped.0, class, len, false);
                                 *sent += len;
                             },
-                            |(release, sent), next| fits(release, &node.max, *sent, next),
+                            |(release, sent), next| fits(release, turn, *sent, next),
                         );
                         node.vacant = next.is_none();
                         Service {
@@ -179,7 +180,7 @@ impl<H> Hierarchy<H> {
                             }
                             release.send(handle, class, len, head.congested);
                             sent += len;
-                            if flows.size.is_empty() || !fits(release, &node.max, sent, len) {
+                            if flows.size.is_empty() || !fits(release, turn, sent, len) {
                                 break;
                             }
                         }
@@ -192,11 +193,6 @@ impl<H> Hierarchy<H> {
                         }
                     }
                     &mut Body::Family(below) => {
-                        let turn = if node.max.covers(start, turn) {
-                            turn
-                        } else {
-                            0
-                        };
                         let service = self.serve_family(below, turn, release);
                         (band, node) = (
                             &mut self.bands[seated as usize],

@@ -49,10 +49,14 @@ impl Meter {
         self.pace.send(len);
     }
 
-    /// Whether the rate allows `bytes` more and then another packet, without a pause.
+    /// How many bytes the rate allows from `now` without a pause, up to `wanted`.
     #[inline]
-    pub fn covers(&self, now: Nanos, bytes: u32) -> bool {
-        self.pace.after(bytes.into()).free_at() <= now
+    pub fn grants(mut self, now: Nanos, wanted: u32) -> u32 {
+        if self.is_none() {
+            return wanted;
+        }
+        self.charge(now, 0);
+        self.pace.budget(now).unwrap_or(0).min(wanted.into()) as u32
     }
 
     /// When the rate next allows a packet, if that is after `now`.
