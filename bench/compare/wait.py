@@ -92,13 +92,16 @@ def same_delay(tools: Tools) -> Iterator[Row]:
 
 
 def peak(tools: Tools) -> Iterator[Row]:
-    results = measure(tools, "peak", "--wait", "adaptive,busy", rounds=3 * tools.rounds)
-    for name, found in by_regime(results):
-        ours, busy = (having(found, wait=wait) for wait in ("adaptive", "busy"))
-        if ours and busy:
-            rate, theirs = (median(runs, "carried_pps") / 1e6 for runs in (ours, busy))
-            title = f"Peak throughput, {name} cores"
-            yield Row(title, "in memory", rate, "Mpps", "busy", theirs, at_least=0.97)
+    # The forwarder can outrun the generator. The gateway can't, so its figure is the runner's own.
+    for app in ("forwarder", "esp-gcm"):
+        options = ("--wait", "adaptive,busy", "--app", app)
+        for name, found in by_regime(measure(tools, "peak", *options, rounds=2 * tools.rounds)):
+            ours, busy = (having(found, wait=wait) for wait in ("adaptive", "busy"))
+            if ours and busy:
+                rate, theirs = (median(runs, "carried_pps") / 1e6 for runs in (ours, busy))
+                title = f"Peak throughput of {app}, {name} cores"
+                note = f"{median(ours, 'offered_pps') / 1e6:.0f} offered"
+                yield Row(title, "in memory", rate, "Mpps", "busy", theirs, 0.97, note=note)
 
 
 def vacation(tools: Tools) -> Iterator[Row]:

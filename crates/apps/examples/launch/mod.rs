@@ -6,29 +6,33 @@ use std::sync::Arc;
 use fairwire_apps::{App, Relay};
 use fairwire_buffer::{Capacity, Pool};
 use fairwire_metronome::{Runner, Settings, Wait, interface_node};
-use fairwire_port::{PacketPort, Port};
+use fairwire_port::{Interface, PacketPort, Port, XdpPort};
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 
 pub type Result<T> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;
+
+const CAPACITY: Capacity = Capacity {
+    frames: 32_768,
+    bytes: 256 << 20,
+};
+const SEND_BUFFER: usize = 4 << 20;
 
 #[derive(clap::Args)]
 pub struct Launch {
     /// How to wait: adaptive, metronome, busy or block
     #[arg(long, default_value_t)]
     wait: Wait,
+    /// Use AF_XDP in place of AF_PACKET. It takes exactly two interfaces
+    #[arg(long)]
+    af_xdp: bool,
 }
 
 impl Launch {
     /// Runs `app` on `interfaces` until SIGINT or SIGTERM, and hands it back.
     pub fn run<A: App + 'static>(&self, app: A, interfaces: &[String]) -> Result<A> {
         let mut signals = Signals::new([SIGINT, SIGTERM])?;
-        let pool = Pool::new(Capacity {
-            frames: 16_384,
-            bytes: 64 << 20,
-        })?;
-        let open = |name: &String| Ok(Arc::new(PacketPort::open(name)?) as Arc<dyn Port>);
-        let ports = interfaces.iter().map(open).collect::<Result<_>>()?;
+        let (ports, pool) = self.open(interfaces)?;
         let node = interfaces.iter().find_map(|name| interface_node(name));
         let settings = Settings {
             wait: self.wait,
@@ -47,6 +51,23 @@ impl Launch {
             relay.dropped()
         );
         Ok(relay.finish()?)
+    }
+
+    fn open(&self, names: &[String]) -> Result<(Vec<Arc<dyn Port>>, Pool)> {
+        if !self.af_xdp {
+            let open = |name: &String| Ok(Arc::new(PacketPort::open(name)?) as Arc<dyn Port>);
+            return Ok((
+                names.iter().map(open).collect::<Result<_>>()?,
+                Pool::new(CAPACITY)?,
+            ));
+        }
+        let [first, second] = names else {
+            return Err("--af-xdp takes exactly two interfaces".into());
+        };
+        let interfaces = [&Interface::find(first)?, &Interface::find(second)?];
+        let pool = Pool::with_chunks(CAPACITY, XdpPort::chunks(interfaces)?)?;
+        let [first, second] = XdpPort::pair(interfaces, &pool, SEND_BUFFER)?;
+        Ok((vec![Arc::new(first), Arc::new(second)], pool))
     }
 }
 

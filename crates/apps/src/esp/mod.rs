@@ -7,9 +7,10 @@ mod association;
 mod cipher;
 mod window;
 
+use std::hint::black_box;
 use std::net::Ipv4Addr;
 
-use fairwire_buffer::{Cache, Frame};
+use fairwire_buffer::{Cache, Frame, prefetched};
 use fairwire_packet::{Checksum, Framing, Segments, Summary, checksum};
 
 use crate::{App, Exits};
@@ -43,6 +44,8 @@ pub struct Gateway {
 
 impl App for Gateway {
     fn handle(&mut self, _: u64, port: usize, frames: &mut Vec<Frame>, exits: &mut Exits) {
+        // Reading each frame once now lets the cache misses overlap.
+        prefetched(frames).for_each(|frame| _ = black_box(frame.first().copied()));
         for mut frame in frames.drain(..) {
             if frame.get(12..ETHERNET) == Some(&ARP) {
                 exits.send(if port == INSIDE { OUTSIDE } else { INSIDE }, frame);

@@ -91,6 +91,7 @@ fn panel(
         let mut legend = chart.configure_series_labels();
         legend
             .position(SeriesLabelPosition::MiddleLeft)
+            .margin(16)
             .label_font(FONT);
         legend
             .background_style(WHITE)

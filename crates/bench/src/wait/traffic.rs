@@ -21,7 +21,7 @@ const MOST_BEHIND: u64 = 50_000;
 const BURST_EVERY: u64 = 20_000_000;
 const BURST_LASTS: u64 = 5_000_000;
 /// A run ends once nothing has come back for this long, or everything has.
-const SILENCE: u64 = 30_000_000;
+const SILENCE: u64 = 200_000_000;
 /// About how many frames are timed in a second, at most.
 const TIMED_PER_SECOND: u64 = 500_000;
 

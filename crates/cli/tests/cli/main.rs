@@ -7,3 +7,4 @@ mod run;
 mod sandbox;
 mod simulate;
 mod simulate_corpus;
+mod wait;
