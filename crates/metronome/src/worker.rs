@@ -162,7 +162,7 @@ impl<Q: Queue> Crew<Q> {
             }
             blocked = may_block && own.iter().all(|station| station.arm());
             if blocked {
-                timer.block(&mut wakers, now, until);
+                block(&mut wakers, now, until);
             } else if !may_block {
                 timer.sleep(now, due);
             }
@@ -190,7 +190,7 @@ impl<Q: Queue> Crew<Q> {
                 Some(due) => timer.sleep(now, due),
                 None => {
                     self.alert.lower();
-                    timer.block(&mut wakers, now, None);
+                    block(&mut wakers, now, None);
                 }
             }
         }
@@ -238,16 +238,16 @@ impl Timer {
             }
         }
     }
+}
 
-    fn block(&mut self, wakers: &mut [PollFd<'_>], now: u64, until: Option<u64>) {
-        let alarm = until.map(|until| self.overshoot.alarm(now, until).unwrap_or(now));
-        // The kernel lets the timeout of `poll` run over by up to a thousandth of itself.
-        let timeout = alarm.map(|alarm| clock::to_timespec((alarm - now) - (alarm - now) / 1000));
-        // A signal or a failure only brings the next turn forward.
-        if poll(wakers, timeout.as_ref()) == Ok(0) {
-            self.alarm = alarm.filter(|&alarm| alarm > now);
-        }
-    }
+/// Waits for a waker, or until a deadline. It makes no allowance for overshoot, as a thread that came
+/// early for the deadline would have to wait again.
+fn block(wakers: &mut [PollFd<'_>], now: u64, until: Option<u64>) {
+    let left = until.map(|until| until.saturating_sub(now));
+    // The kernel lets the timeout of `poll` run over by a thousandth of itself.
+    let timeout = left.map(|left| clock::to_timespec(left - left / 1000));
+    // A signal or a failure only brings the next turn forward.
+    let _ = poll(wakers, timeout.as_ref());
 }
 
 /// When a thread that does not block comes back.

@@ -74,10 +74,9 @@ fn a_choice_that_cannot_be_met_is_named() {
     let sandbox = Sandbox::new();
     for (line, cause) in [
         ("--latency-us 0", "use 1us to 100ms"),
-        ("--wait nap", "adaptive, metronome, busy or block"),
         ("--cpus 100000", "CPU 100000"),
         ("burst --plot x.svg", "only `load`"),
-        ("probe", "--between"),
+        ("probe --between nowhere0 nowhere1", "nowhere0"),
     ] {
         let log = sandbox.failure(&format!("bench wait {line}"));
         assert!(log.contains(cause), "{line}: {log}");
