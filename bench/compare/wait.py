@@ -1,6 +1,5 @@
 """CPU, delay and loss of the default way to wait, against the paper's rule and busy polling."""
 
-import json
 import os
 import statistics
 import time
@@ -10,6 +9,7 @@ from itertools import pairwise
 
 from .harness import Result, Row, Tools, median, regime
 from .network import Namespace, cpu_percent, namespace, running, shaper
+from .wire import RECEIVER, result, wire
 
 LINE_RATE = 14_880_000
 PAPER = "paper's rule"
@@ -28,8 +28,7 @@ def rows(tools: Tools) -> Iterator[Row]:
     yield from loss(tools, "memory")
     with namespace(tools) as middle:
         yield from light_load(tools, middle)
-    with namespace(tools) as middle:
-        yield from saturated_link(tools, middle)
+    yield from saturated_link(tools)
     yield from loss(tools, "veth")
 
 
@@ -40,12 +39,12 @@ def measure(tools: Tools, experiment: str, *options: object, rounds: int = 0) ->
 
 
 def having(results: list[Result], **values: object) -> list[Result]:
-    return [result for result in results if values.items() <= result.items()]
+    return [run for run in results if values.items() <= run.items()]
 
 
 def by_regime(results: list[Result]) -> Iterator[tuple[str, list[Result]]]:
     for name in ("near", "far"):
-        if found := [result for result in results if regime(result) == name]:
+        if found := [run for run in results if regime(run) == name]:
             yield name, found
 
 
@@ -59,7 +58,7 @@ def line_rate(tools: Tools) -> Iterator[Row]:
 
 def cost_at(delay: float, results: list[Result]) -> tuple[float, str]:
     """The least CPU at which any mix of these settings gives a mean delay of `delay` or less."""
-    points = sorted((result["mean_us"], result["cpu_percent"]) for result in results)
+    points = sorted((run["mean_us"], run["cpu_percent"]) for run in results)
     if delay < points[0][0]:
         return points[0][1], f"; the rule gets no lower than {points[0][0]:.1f}"
     frontier = [points[0]]
@@ -178,39 +177,38 @@ def light_load(tools: Tools, middle: Namespace) -> Iterator[Row]:
         with shaper(tools, middle, **link, **keys, cpus=cpus) as daemon, running(*command) as run:
             time.sleep(0.4)
             cpu = cpu_percent(daemon, SAMPLE)
-            return {**json.loads(run.communicate()[0]), "cpu_percent": cpu}
+            return {**result(run), "cpu_percent": cpu}
 
     results = tools.alternate({"ours": probed, "paper": partial(probed, **PAPER_LINK)})
-    cpu, delay = (
-        [median(runs, name) for runs in results.values()] for name in ("cpu_percent", "mean_us")
+    cpu, delay, middling = (
+        [median(runs, name) for runs in results.values()]
+        for name in ("cpu_percent", "mean_us", "p50_us")
     )
     title, note = "Daemon at 10,000 packets/s", "the rule at its own 10 us and 3 threads"
     yield Row(f"{title}: CPU", "on veth", cpu[0], "%", at_most=15)
     yield Row(f"{title}: CPU", "on veth", cpu[0], "%", PAPER, cpu[1], at_most=0.5, note=note)
-    yield Row(f"{title}: mean delay", "on veth", delay[0], "us", PAPER, delay[1], at_most=1)
+    note = f"medians {middling[0]:.1f} and {middling[1]:.1f}"
+    yield Row(
+        f"{title}: mean delay", "on veth", delay[0], "us", PAPER, delay[1], at_most=1, note=note
+    )
 
 
-def saturated_link(tools: Tools, middle: Namespace) -> Iterator[Row]:
+def saturated_link(tools: Tools) -> Iterator[Row]:
     tools.require("iperf3")
-    with namespace(tools) as sender, namespace(tools) as receiver:
-        for number, (host, port) in enumerate(((sender, "wan"), (receiver, "lan")), 1):
-            host.join("eth", middle, port)
-            host.run(f"ip address add 10.0.0.{number}/24 dev eth")
 
-        def transfer() -> Result:
-            serve = receiver.command("iperf3", "--server", "--one-off", "--forceflush")
-            send = sender.command("iperf3", "-c", "10.0.0.2", "-C", "cubic", "-t", 2, "--json")
-            with running(*serve) as server:
-                # It listens before it prints its banner.
-                assert server.stdout and server.stdout.readline()
-                with running(*send) as client:
-                    time.sleep(0.5)
-                    cpu = cpu_percent(daemon, SAMPLE)
-                    received = json.loads(client.communicate()[0])["end"]["sum_received"]
-            return {"cpu_percent": cpu, "mbps": received["bits_per_second"] / 1e6}
+    def transfer() -> Result:
+        with (
+            wire(tools) as link,
+            shaper(tools, link.middle, between=["wan0", "lan0"], rate="1gbit") as daemon,
+        ):
+            link.serve(5201)
+            client = link.start(link.sender, f"iperf3 -c {RECEIVER} -C cubic -t 2 --json")
+            time.sleep(0.5)
+            cpu = cpu_percent(daemon, SAMPLE)
+            received = result(client)["end"]["sum_received"]
+        return {"cpu_percent": cpu, "mbps": received["bits_per_second"] / 1e6}
 
-        with shaper(tools, middle, between=["wan", "lan"], rate="1gbit") as daemon:
-            results = [transfer() for _ in range(tools.rounds)]
+    results = [transfer() for _ in range(tools.rounds)]
     cpu, note = median(results, "cpu_percent"), f"{median(results, 'mbps'):.0f} Mbit/s of goodput"
     yield Row(
         "Daemon on a saturated 1 Gbit/s link: CPU", "on veth", cpu, "%", at_most=35, note=note
