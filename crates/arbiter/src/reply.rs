@@ -78,6 +78,7 @@ pub(crate) fn channel(capacity: usize) -> (Outbox, Inbox) {
         consumer,
         note: 0,
         rest_read: 0,
+        parked: false,
         limit: ReadLimit::new(READ_INTERVAL),
         bell,
     };
@@ -166,6 +167,7 @@ pub(crate) struct Inbox {
     /// How many words of [`Bell::rest`] have been read.
     rest_read: usize,
     limit: ReadLimit,
+    parked: bool,
     bell: Arc<Bell>,
 }
 
@@ -214,23 +216,29 @@ impl Inbox {
         self.rest().is_some_and(<[_]>::is_empty)
     }
 
-    /// Spins briefly, then blocks, until there is a reply, no more can come, or the time is up.
+    /// Waits until there is a reply, no more can come, or the time is up. It spins briefly before
+    /// it blocks, unless the last wait shows that spinning is in vain.
     pub fn wait(&mut self, timeout: Duration) {
         let start = self.limit.wait(clock::now);
         let deadline = start.saturating_add(clock::nanos(timeout));
         let mut now = start;
-        let is_idle = |inbox: &Self| inbox.consumer.is_empty() && inbox.bell.rest.get().is_none();
-        while now < deadline && is_idle(self) {
-            if now - start >= SPIN {
-                self.bell.parked.set(true);
+        while now < deadline && self.consumer.is_empty() && self.bell.rest.get().is_none() {
+            if self.parked {
+                (self.bell.alarm).wait(Some(Duration::from_nanos(deadline - now)));
+            } else if now - start >= SPIN {
+                self.set_parked(true);
                 Parked::settle();
-                if is_idle(self) {
-                    (self.bell.alarm).wait(Some(Duration::from_nanos(deadline - now)));
-                }
-                self.bell.parked.set(false);
             }
             now = self.limit.wait(clock::now);
         }
+        if self.parked && now - start < SPIN {
+            self.set_parked(false);
+        }
+    }
+
+    fn set_parked(&mut self, parked: bool) {
+        self.parked = parked;
+        self.bell.parked.set(parked);
     }
 }
 
