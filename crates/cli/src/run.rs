@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 
 use fairwire_config::units::BitRate;
 use fairwire_config::{Config, Direction};
+use fairwire_daemon::crew::warn_of_shedding;
 use fairwire_daemon::live::{Shaper, Totals};
 use serde::Serialize;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
@@ -47,6 +48,7 @@ pub fn run(args: Args, report: &mut Report) -> anyhow::Result<()> {
     tracing::info!("draining the queues; signal again to stop at once");
     let start = Instant::now();
     let totals = shaper.stop(|| start.elapsed() < LONGEST_DRAIN && stops.try_recv().is_err())?;
+    totals.inspection.iter().for_each(warn_of_shedding);
     summarise(&totals, &config, &names, report)
 }
 

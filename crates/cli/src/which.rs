@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use anyhow::ensure;
 use fairwire_config::{Config, Direction, Source, fields};
 use fairwire_packet::build::Frame;
-use fairwire_packet::{Framing, Summary, Vlan, protocol};
+use fairwire_packet::{App, Framing, Label, Summary, Vlan, protocol};
 use fairwire_sched::ClassId;
 use serde::Serialize;
 
@@ -45,6 +45,12 @@ pub struct Args {
     /// The MAC address at the address's end
     #[arg(long, value_parser = fields::mac)]
     mac: Option<[u8; 6]>,
+    /// The flow's application, once inspection has named it
+    #[arg(long, value_parser = fields::app)]
+    app: Option<App>,
+    /// The flow's server name, likewise
+    #[arg(long)]
+    host: Option<String>,
     /// Only this direction: down or up
     #[arg(long)]
     direction: Option<Direction>,
@@ -62,12 +68,17 @@ fn endpoint(text: &str) -> Result<Endpoint, String> {
 pub fn run(args: Args, report: &mut Report) -> anyhow::Result<()> {
     let source = Source::read(&args.config)?;
     let config = load::compile(&source)?;
+    let host = (args.host.as_ref()).map(|host| host.trim().trim_end_matches('.').to_lowercase());
     for direction in args
         .direction
         .map_or(Direction::BOTH.to_vec(), |only| vec![only])
     {
         let summary = Summary::parse(&args.frame(direction)?, Framing::Ethernet);
-        report.row(&Answer::new(&config, &source, direction, &summary))?;
+        let label = config
+            .policy(direction)
+            .classifier
+            .label(args.app, host.as_deref());
+        report.row(&Answer::new(&config, &source, direction, &summary, label))?;
     }
     Ok(())
 }
@@ -137,9 +148,15 @@ struct Winner<'a> {
 }
 
 impl<'a> Answer<'a> {
-    fn new(config: &'a Config, source: &Source, direction: Direction, summary: &Summary) -> Self {
+    fn new(
+        config: &'a Config,
+        source: &Source,
+        direction: Direction,
+        summary: &Summary,
+        label: Label,
+    ) -> Self {
         let policy = config.policy(direction);
-        let leaf = ClassId(policy.classifier.classify(summary));
+        let leaf = ClassId(policy.classifier.classify_labelled(summary, label));
         let upward = std::iter::successors(Some(leaf), |id| policy.tree.classes[id.index()].parent);
         let mut path: Vec<&str> = upward.map(|id| config.names.get(id)).collect();
         path.reverse();
@@ -158,7 +175,7 @@ impl<'a> Answer<'a> {
             path,
             rules: policy
                 .classifier
-                .explain(summary)
+                .explain(summary, label)
                 .into_iter()
                 .map(winner)
                 .collect(),

@@ -2,7 +2,7 @@
 
 use std::net::IpAddr;
 
-use fairwire_packet::{Ports, Prefix, Vlan};
+use fairwire_packet::{App, HostPattern, Ports, Prefix, Vlan};
 
 use crate::spelling;
 
@@ -88,6 +88,19 @@ pub fn protocol(text: &str) -> Result<u8, String> {
 pub fn protocol_name(number: u8) -> std::borrow::Cow<'static, str> {
     let named = PROTOCOLS.iter().find(|&&(_, other)| other == number);
     named.map_or_else(|| number.to_string().into(), |&(name, _)| name.into())
+}
+
+/// Reads an application's name.
+pub fn app(text: &str) -> Result<App, String> {
+    if spelling::same(text.trim(), "https") {
+        return Err("HTTPS travels in two applications: write [\"tls\", \"quic\"]".into());
+    }
+    spelling::choose("app", text, &App::ALL.map(|app| (app.name(), app)))
+}
+
+/// Reads a server's name, which may start with a wildcard.
+pub(crate) fn host(text: &str) -> Result<HostPattern, String> {
+    (text.parse()).map_err(|advice| format!("`{text}` is not a host: {advice}"))
 }
 
 /// Reads a differentiated services code point's name or number.

@@ -14,7 +14,7 @@ use crate::{overhead, spelling, units};
 /// The most CPUs that an affinity mask holds.
 const MAX_CPUS: usize = 1024;
 
-const KEYS: Keys<11> = Keys {
+const KEYS: Keys<12> = Keys {
     table: "[link]",
     known: [
         "rate",
@@ -28,6 +28,7 @@ const KEYS: Keys<11> = Keys {
         "wait",
         "threads",
         "cpus",
+        "inspectors",
     ],
     synonyms: &[
         ("bandwidth", "rate"),
@@ -81,6 +82,8 @@ pub struct Link {
     pub threads: Option<usize>,
     /// The CPUs that they are pinned to.
     pub cpus: Option<Vec<usize>>,
+    /// How many more threads name flows, if a rule asks for `app` or `host`.
+    pub inspectors: Option<usize>,
 }
 
 impl Link {
@@ -149,6 +152,7 @@ impl LinkDraft {
                 let ways = Wait::ALL.map(|wait| (wait.name(), wait));
                 link.wait = value.parse(|text| spelling::choose("way to wait", text, &ways))?;
             }
+            "inspectors" => link.inspectors = Some(value.integer(Settings::THREADS)?),
             "threads" => link.threads = Some(value.integer(Settings::THREADS)?),
             "cpus" => link.cpus = Some(cpus(value)?),
             _ => self.inherited.set(key, value)?,

@@ -11,10 +11,11 @@ use crate::source::Problem;
 use crate::value::{Keys, Value};
 use crate::warnings::Warnings;
 
-const KEYS: Keys<10> = Keys {
+const KEYS: Keys<12> = Keys {
     table: "a rule",
     known: [
         "address", "src", "dst", "port", "src_port", "dst_port", "protocol", "dscp", "vlan", "mac",
+        "app", "host",
     ],
     synonyms: &[
         ("ip", "address"),
@@ -33,15 +34,15 @@ const KEYS: Keys<10> = Keys {
         ("proto", "protocol"),
         ("tos", "dscp"),
         ("vlan_id", "vlan"),
+        ("application", "app"),
+        ("domain", "host"),
+        ("hostname", "host"),
+        ("sni", "host"),
     ],
-    unsupported: &[
-        ("app", "match the application's `protocol` and `port`"),
-        ("host", "match the host's `address`"),
-        (
-            "mark",
-            "a mark does not travel on the wire; match `dscp` or `vlan`",
-        ),
-    ],
+    unsupported: &[(
+        "mark",
+        "a mark does not travel on the wire; match `dscp` or `vlan`",
+    )],
 };
 
 /// Where a rule was written. A rule with lists becomes several, which share a site.
@@ -132,7 +133,7 @@ impl Rules {
                     .chunks_mut(run.max(1))
                     .skip(choice)
                     .step_by(choices);
-                set(key, item, runs.flatten(), warnings)?;
+                set(key, item, runs.flatten(), &mut self.list, warnings)?;
             }
         }
         Ok(())
@@ -143,6 +144,7 @@ fn set<'a>(
     key: &str,
     value: Value<'_>,
     rules: impl Iterator<Item = &'a mut Rule>,
+    list: &mut RuleList,
     warnings: &mut Warnings,
 ) -> Result<(), Problem> {
     macro_rules! fill {
@@ -161,6 +163,8 @@ fn set<'a>(
         "protocol" => fill!(protocol, value.parse(fields::protocol)),
         "dscp" => fill!(dscp, value.parse(fields::dscp)),
         "vlan" => fill!(vlan, value.parse(fields::vlan)),
+        "app" => fill!(app, value.parse(fields::app)),
+        "host" => fill!(host, value.parse(fields::host).map(|host| list.host(host))),
         _ => fill!(mac, value.parse(fields::mac)),
     }
     Ok(())

@@ -13,6 +13,10 @@ pub(crate) mod word {
     /// The fields that belong to neither end, at the offsets in [`super::shift`].
     pub const SHARED: usize = 6;
     pub const COUNT: usize = 7;
+    /// Beyond the summary: the [`Label`](crate::Label) of the packet's flow.
+    pub const LABEL: usize = 7;
+    /// In a stored rule only: a host that has yet to become a test of the label.
+    pub const UNNUMBERED_HOST: usize = 8;
 }
 
 pub(crate) const SRC: usize = 0;

@@ -107,6 +107,9 @@ impl<'a> Replay<'a> {
         let during = (self.free_at(|_| tree.rate), self.counters());
         self.simulation.drain();
         self.simulation.watcher().flush();
+        if let Some(inspection) = self.simulation.outlet().inspection() {
+            fairwire_daemon::crew::warn_of_shedding(&inspection.stats());
+        }
         let counters = self.counters();
         let (window_ns, window) = match during.1.iter().map(|class| class.packets).sum() {
             FEW_FRAMES.. => (during.0, &during.1),

@@ -2,6 +2,8 @@
 
 mod cases;
 mod demo;
+mod inspect;
+mod inspect_corpus;
 mod preview;
 mod run;
 mod sandbox;

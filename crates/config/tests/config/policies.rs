@@ -25,7 +25,7 @@ fn a_link_alone_is_complete() {
 #[test]
 fn the_links_keys_are_read() {
     let config = with(
-        "between = ['wan0', 'lan0']\nio = 'AF_XDP'\nlatency = '1.5 ms'\nwait = 'busy'\nthreads = 3\ncpus = '2-4, 8'",
+        "between = ['wan0', 'lan0']\nio = 'AF_XDP'\nlatency = '1.5 ms'\nwait = 'busy'\nthreads = 3\ncpus = '2-4, 8'\ninspectors = 2",
     );
     let expected = Link {
         between: Some(["wan0".into(), "lan0".into()]),
@@ -34,6 +34,7 @@ fn the_links_keys_are_read() {
         wait: Wait::Busy,
         threads: Some(3),
         cpus: Some(vec![2, 3, 4, 8]),
+        inspectors: Some(2),
     };
     assert_eq!(config.link, expected);
     assert!(config.policy(Down).tree.catch_up.0 > 1_500_000 + 2_000_000);

@@ -5,9 +5,11 @@ use std::sync::{Arc, Mutex, PoisonError};
 use fairwire_arbiter::{Client, Request};
 use fairwire_buffer::{Cache, Frame};
 use fairwire_config::Policy;
-use fairwire_packet::{Classifier, FlowHasher, Framing, Parser, Summary};
+use fairwire_packet::{Classifier, FlowHasher, Framing, Label, Parser, Summary};
 use fairwire_sched::{ClassId, Nanos, Overhead, Packet, Policer, Queue};
 
+use super::inspection::{Inspection, Sighting};
+use super::moving::{Holding, Turnstile};
 use super::offloaded::Cutter;
 
 /// Frames are classified this many at a time, so that their look-ups overlap.
@@ -40,6 +42,34 @@ impl Rules {
         }
     }
 
+    /// Adds a frame to `packets` with its charge, in pieces if it has to be cut.
+    #[inline(always)]
+    fn charge(
+        &self,
+        frame: Frame,
+        summary: &Summary,
+        class: u32,
+        cache: &mut Cache,
+        pieces: &mut Vec<(Frame, u32)>,
+        packets: &mut Vec<Packet<u32>>,
+    ) {
+        let flow = self.hasher.map_or(0, |hasher| hasher.hash(summary));
+        let packet = |frame: Frame, len| Packet {
+            handle: frame.into_handle(),
+            class: ClassId(class),
+            len,
+            flow,
+            ecn: summary.is_ecn_capable(),
+        };
+        if frame.offload().segmentation.is_none() {
+            let len = self.overhead.charge(frame.len() as u32);
+            packets.push(packet(frame, len));
+        } else {
+            self.cutter.cut(frame, summary, class, cache, pieces);
+            packets.extend(pieces.drain(..).map(|(piece, len)| packet(piece, len)));
+        }
+    }
+
     /// Moves control frames to the express class while its cap lasts.
     #[cold]
     fn police(&self, now: Nanos, frames: &[Frame], summaries: &[Summary], classes: &mut [u32]) {
@@ -65,10 +95,31 @@ pub struct Intake {
     pieces: Vec<(Frame, u32)>,
     /// Classified and charged, and not yet with the arbiter.
     pub(super) waiting: Vec<Packet<u32>>,
+    /// `None` when no rule asks for an application or a host.
+    naming: Option<Box<Naming>>,
+}
+
+struct Naming {
+    inspection: Inspection,
+    holding: Holding,
+    sightings: [Option<Sighting>; BATCH],
+    /// One frame's packets.
+    packets: Vec<Packet<u32>>,
 }
 
 impl Intake {
-    pub(super) fn new(rules: Rules, client: Client, cache: Cache) -> Self {
+    pub(super) fn new(
+        rules: Rules,
+        client: Client,
+        cache: Cache,
+        inspection: Option<(Inspection, Arc<Turnstile>)>,
+    ) -> Self {
+        let naming = |(inspection, turnstile)| Naming {
+            inspection,
+            holding: Holding::new(turnstile),
+            sightings: [None; BATCH],
+            packets: Vec::new(),
+        };
         Self {
             rules,
             parser: Parser::new(Framing::Ethernet),
@@ -77,6 +128,7 @@ impl Intake {
             summaries: Box::new([Summary::default(); BATCH]),
             pieces: Vec::new(),
             waiting: Vec::new(),
+            naming: inspection.map(naming).map(Box::new),
         }
     }
 
@@ -97,30 +149,47 @@ impl Intake {
             let (summaries, classes) = (&mut self.summaries[..count], &mut classes[..count]);
             let rules = &self.rules;
             (rules.classifier).classify_frames(&mut self.parser, batch, summaries, classes);
+            if let Some(naming) = &mut self.naming {
+                naming.reclassify(now, &rules.classifier, batch, summaries, classes);
+            }
             if summaries.iter().any(Summary::is_control) {
                 rules.police(now, batch, summaries, classes);
             }
 
-            for ((summary, &class), frame) in summaries.iter().zip(&*classes).zip(&mut frames) {
-                let flow = rules.hasher.map_or(0, |hasher| hasher.hash(summary));
-                let packet = |frame: Frame, len| Packet {
-                    handle: frame.into_handle(),
-                    class: ClassId(class),
-                    len,
-                    flow,
-                    ecn: summary.is_ecn_capable(),
-                };
-                if frame.offload().segmentation.is_none() {
-                    let len = rules.overhead.charge(frame.len() as u32);
-                    self.waiting.push(packet(frame, len));
-                } else {
-                    let (cache, pieces) = (&mut self.cache, &mut self.pieces);
-                    rules.cutter.cut(frame, summary, class, cache, pieces);
-                    let packets = pieces.drain(..).map(|(piece, len)| packet(piece, len));
-                    self.waiting.extend(packets);
+            let (cache, pieces) = (&mut self.cache, &mut self.pieces);
+            let classified = summaries.iter().zip(&*classes).zip(&mut frames);
+            let Some(naming) = &mut self.naming else {
+                for ((summary, &class), frame) in classified {
+                    rules.charge(frame, summary, class, cache, pieces, &mut self.waiting);
+                }
+                continue;
+            };
+            for (((summary, &class), frame), &sighting) in classified.zip(&naming.sightings) {
+                rules.charge(frame, summary, class, cache, pieces, &mut naming.packets);
+                for packet in naming.packets.drain(..) {
+                    match sighting {
+                        Some(sighting) => naming.holding.pass(packet, sighting, &mut self.waiting),
+                        None => self.waiting.push(packet),
+                    }
                 }
             }
         }
+    }
+
+    /// Lets flows that have left their old class into their new one. True if any frame now waits.
+    #[inline]
+    pub(super) fn release_moved(&mut self) -> bool {
+        self.naming.as_mut().is_some_and(|naming| {
+            naming.holding.release(&mut self.waiting);
+            !self.waiting.is_empty()
+        })
+    }
+
+    /// Whether it holds frames of a flow that is moving to another class. They go on at a
+    /// [`scan_with`](super::Outlet::scan_with), once the flow's earlier frames have left.
+    #[inline]
+    pub fn is_holding(&self) -> bool {
+        (self.naming.as_ref()).is_some_and(|naming| !naming.holding.is_empty())
     }
 
     /// How many frames are not yet with the arbiter.
@@ -142,8 +211,35 @@ impl Intake {
     }
 }
 
+impl Naming {
+    /// Changes the classes of the frames whose flows have a name.
+    fn reclassify(
+        &mut self,
+        now: Nanos,
+        classifier: &Classifier,
+        frames: &[Frame],
+        summaries: &[Summary],
+        classes: &mut [u32],
+    ) {
+        self.inspection.sight(now, frames, &mut self.sightings);
+        for ((sighting, summary), class) in self.sightings.iter_mut().zip(summaries).zip(classes) {
+            if let Some(Sighting { label, .. }) = *sighting
+                && label != Label::default()
+            {
+                *class = classifier.classify_labelled(summary, label);
+            }
+            // Control traffic is meant to overtake.
+            sighting.take_if(|_| summary.is_control());
+        }
+    }
+}
+
 impl Drop for Intake {
     fn drop(&mut self) {
+        if let Some(naming) = &mut self.naming {
+            naming.holding.empty(&mut self.waiting);
+            self.post();
+        }
         for packet in &self.waiting {
             drop(self.cache.pool().claim(packet.handle));
         }

@@ -2,6 +2,8 @@
 //!
 //! 1. An [`Intake`], one for each retrieving thread, parses frames, gives control traffic its
 //!    express class, classifies the rest, cuts offloaded frames, and charges each its length.
+//!    If a rule asks for an application or a host, it also shows each frame to the link's
+//!    [`Inspection`], and keeps a flow in order when that moves it to another class.
 //! 2. The frames reach the arbiter through the intake's mailbox, or directly if the same thread
 //!    holds the outlet.
 //! 3. The [`Outlet`] scans, frees what was dropped, writes ECN marks, counts, and offers what was
@@ -11,7 +13,9 @@
 //! A frame that was cut counts once for each piece.
 
 mod counters;
+mod inspection;
 mod intake;
+mod moving;
 mod offloaded;
 mod outlet;
 
@@ -19,6 +23,7 @@ use fairwire_buffer::{Capacity, MAX_FRAME};
 use fairwire_sched::Limits;
 
 pub use counters::Counters;
+pub use inspection::Inspection;
 pub use intake::Intake;
 pub use outlet::{Outlet, Watcher};
 
@@ -42,9 +47,9 @@ pub enum Error {
 /// What a lane can hold of the pool: full queues, and what is on its way into them.
 pub fn capacity(limits: Limits, intakes: usize) -> Capacity {
     // A full mailbox, and as much again that waits in the intake as pieces.
-    let in_flight = 2 * MAILBOX * intakes;
+    let in_flight = (2 * MAILBOX + moving::HELD_FRAMES) * intakes;
     Capacity {
         frames: limits.packets.saturating_add(in_flight as u32),
-        bytes: limits.bytes + (intakes * 64 * MAX_FRAME) as u64,
+        bytes: limits.bytes + (intakes * (64 * MAX_FRAME + moving::HELD_BYTES)) as u64,
     }
 }

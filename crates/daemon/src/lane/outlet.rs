@@ -1,5 +1,6 @@
 //! The half of a lane that holds its arbiter, and that one thread at a time runs.
 
+use std::sync::Arc;
 use std::{io, iter};
 
 use fairwire_arbiter::{Arbiter, Options, Sink};
@@ -11,7 +12,8 @@ use fairwire_sched::{ClassId, Departure, Dropped, Nanos, Packet};
 
 use super::counters::Ledger;
 use super::intake::Rules;
-use super::{Counters, Error, Intake, MAILBOX};
+use super::moving::Turnstile;
+use super::{Counters, Error, Inspection, Intake, MAILBOX};
 
 /// Sees what becomes of each frame.
 pub trait Watcher {
@@ -30,6 +32,7 @@ impl Watcher for () {
 pub struct Outlet {
     arbiter: Arbiter,
     rules: Rules,
+    inspection: Option<Inspection>,
     stage: Stage,
 }
 
@@ -39,11 +42,23 @@ struct Stage {
     ledger: Ledger,
     departures: Vec<Departure<u32>>,
     ready: Vec<Frame>,
+    turnstile: Option<Arc<Turnstile>>,
 }
 
 impl Outlet {
     /// A lane for frames of `pool`, which needs the [`capacity`](super::capacity) for it.
+    /// If its rules need flows named, it does that itself, [inline](Inspection::inline).
     pub fn new(policy: &Policy, pool: &Pool, hasher: FlowHasher) -> Result<Self, Error> {
+        Self::sharing(policy, pool, hasher, Inspection::inline(policy))
+    }
+
+    /// Like [`new`](Self::new), with the inspection that it shares with the other direction.
+    pub fn sharing(
+        policy: &Policy,
+        pool: &Pool,
+        hasher: FlowHasher,
+        inspection: Option<Inspection>,
+    ) -> Result<Self, Error> {
         Ok(Self {
             arbiter: Arbiter::new(&policy.tree)?,
             rules: Rules::new(policy, hasher),
@@ -52,7 +67,9 @@ impl Outlet {
                 ledger: Ledger::new(policy.tree.classes.len()),
                 departures: Vec::new(),
                 ready: Vec::new(),
+                turnstile: (inspection.as_ref()).map(|_| Arc::new(Turnstile::new(pool.handles()))),
             },
+            inspection,
         })
     }
 
@@ -61,7 +78,8 @@ impl Outlet {
         let options = Options::many_classes().capacity(MAILBOX);
         let client = self.arbiter.clients().join(options)?;
         let cache = self.stage.cache.pool().cache();
-        Ok(Intake::new(self.rules.clone(), client, cache))
+        let inspection = self.inspection.clone().zip(self.stage.turnstile.clone());
+        Ok(Intake::new(self.rules.clone(), client, cache, inspection))
     }
 
     /// Collects what the intakes have posted, then makes [`ready`](Self::ready) up to `max` frames
@@ -83,7 +101,13 @@ impl Outlet {
         max: usize,
         watcher: &mut impl Watcher,
     ) -> usize {
-        self.run(now, intake.waiting.drain(..), max, watcher)
+        let mut released = 0;
+        loop {
+            released += self.run(now, intake.waiting.drain(..), max, watcher);
+            if !intake.release_moved() {
+                return released;
+            }
+        }
     }
 
     #[inline]
@@ -141,6 +165,11 @@ impl Outlet {
         self.stage.ledger.totals()
     }
 
+    /// What names the lane's flows, if any rule needs that.
+    pub fn inspection(&self) -> Option<&Inspection> {
+        self.inspection.as_ref()
+    }
+
     /// Drops, and counts, what is still queued or posted. The lane takes no more posts.
     pub fn close(&mut self) {
         self.arbiter.close(&mut Dispatch {
@@ -180,6 +209,9 @@ impl<W: Watcher> Sink for Dispatch<'_, W> {
     fn discard(&mut self, dropped: Dropped<u32>) {
         let stage = &mut *self.stage;
         stage.ledger.dropped(dropped.class, dropped.len);
+        if let Some(turnstile) = &stage.turnstile {
+            turnstile.leave(dropped.handle);
+        }
         if let Some(frame) = stage.cache.pool().claim(dropped.handle) {
             self.watcher.dropped(&dropped, &frame);
             stage.cache.free(frame);
@@ -189,6 +221,9 @@ impl<W: Watcher> Sink for Dispatch<'_, W> {
     #[inline]
     fn flush(&mut self) {
         let stage = &mut *self.stage;
+        if let Some(turnstile) = &stage.turnstile {
+            (stage.departures.iter()).for_each(|departure| turnstile.leave(departure.handle));
+        }
         for departure in stage.departures.drain(..) {
             stage.ledger.sent(departure.class, departure.len);
             let Some(mut frame) = stage.cache.pool().claim(departure.handle) else {

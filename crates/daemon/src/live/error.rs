@@ -7,6 +7,9 @@ use fairwire_config::Direction;
 /// Why forwarding cannot start or go on.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
+    /// The threads that name flows could not be started.
+    #[error(transparent)]
+    Crew(#[from] crate::crew::Error),
     /// The configuration names no interfaces.
     #[error("no interfaces to run on: add `between = [\"wan0\", \"lan0\"]` under [link]")]
     NoInterfaces,

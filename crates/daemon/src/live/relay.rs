@@ -116,7 +116,7 @@ impl Leg {
         let next = outlet.next_departure().map(|next| next.0);
         self.due = if !outlet.ready().is_empty() {
             Some(now + RETRY)
-        } else if !port.is_flushed(0) {
+        } else if !port.is_flushed(0) || next.is_none() && self.intake.is_holding() {
             Some(next.unwrap_or(u64::MAX).min(now + RETRY))
         } else {
             next

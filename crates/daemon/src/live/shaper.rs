@@ -13,7 +13,7 @@ use fairwire_sched::ClassId;
 use super::link::Link;
 use super::relay::{Leg, Relay, Way};
 use super::{Error, plan};
-use crate::lane::{Counters, Outlet};
+use crate::lane::{Counters, Inspection, Outlet};
 
 /// While draining, how often at least to ask whether to go on, in nanoseconds.
 const DRAIN_STEP: u64 = 10_000_000;
@@ -27,6 +27,7 @@ pub struct Shaper {
     faults: mpsc::Receiver<Error>,
     classes: u32,
     link: Option<Link>,
+    inspection: Option<Inspection>,
 }
 
 /// What became of every frame of a run.
@@ -36,6 +37,8 @@ pub struct Totals {
     pub classes: Vec<(Direction, ClassId, Counters)>,
     /// What each port lost outside the classes.
     pub losses: [Losses; 2],
+    /// What was left uninspected, if any rule needed flows named.
+    pub inspection: Option<fairwire_inspect::Stats>,
 }
 
 impl Shaper {
@@ -58,8 +61,14 @@ impl Shaper {
         link: Option<Link>,
     ) -> Result<Self, Error> {
         let (report, faults) = mpsc::sync_channel(1);
+        let workers = fairwire_spread::Options {
+            workers: config.link.inspectors.unwrap_or(1),
+            ..Default::default()
+        };
+        let inspection = Inspection::spread(config.policy(Direction::Down), &workers)?;
         let way = |direction: Direction| {
-            let outlet = Outlet::new(config.policy(direction), pool, FlowHasher::random())?;
+            let (policy, hasher) = (config.policy(direction), FlowHasher::random());
+            let outlet = Outlet::sharing(policy, pool, hasher, inspection.clone())?;
             Ok::<_, Error>(Arc::new(Way {
                 direction,
                 from: Arc::clone(&ports[direction as usize]),
@@ -92,6 +101,7 @@ impl Shaper {
             faults,
             classes,
             link,
+            inspection,
         })
     }
 
@@ -112,7 +122,7 @@ impl Shaper {
             link.watch()?;
             link.log_losses(self.ways.each_ref().map(|way| way.from.losses()));
         }
-        if !self.runner.is_running() {
+        if !self.runner.is_running() || !self.inspection.iter().all(Inspection::is_running) {
             return Err(Error::Panicked);
         }
         self.faults.try_recv().map_or(Ok(()), Err)
@@ -135,10 +145,13 @@ impl Shaper {
             return Err(fault);
         }
 
+        // What intakes hold back goes to their mailboxes, to be counted.
+        drop(relays);
         let losses = self.ways.each_ref().map(|way| way.from.losses());
         let mut totals = Totals {
             classes: Vec::new(),
             losses,
+            inspection: self.inspection.as_ref().map(Inspection::stats),
         };
         for way in &self.ways {
             let mut outlet = outlet(way);

@@ -4,4 +4,5 @@ mod bounds;
 mod classes;
 mod lane;
 mod link;
+mod naming;
 mod rates;

@@ -12,6 +12,9 @@ use crate::wire::protocol;
 /// A rule is compared one by one with an ancestor's, so with more than this many it is not.
 const MAX_COMPARED: usize = 64;
 
+/// A summary's words, and the label.
+const WORDS: usize = word::LABEL + 1;
+
 /// Why a rule never chooses a packet.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Flaw {
@@ -159,8 +162,8 @@ impl Inspector<'_> {
 struct Region {
     present: u8,
     /// The bits of each word that are fixed, and their values.
-    known: [u64; word::COUNT],
-    bits: [u64; word::COUNT],
+    known: [u64; WORDS],
+    bits: [u64; WORDS],
     /// The least and greatest port of each end.
     ports: [(u64, u64); 2],
 }
@@ -168,8 +171,8 @@ struct Region {
 impl Region {
     const EVERYTHING: Self = Self {
         present: 0,
-        known: [0; word::COUNT],
-        bits: [0; word::COUNT],
+        known: [0; WORDS],
+        bits: [0; WORDS],
         ports: [(0, PORT_MASK); 2],
     };
 
@@ -205,7 +208,7 @@ impl Region {
     fn meet(&self, other: &Self) -> Option<Self> {
         let mut both = *self;
         both.present |= other.present;
-        for word in 0..word::COUNT {
+        for word in 0..WORDS {
             if (self.bits[word] ^ other.bits[word]) & self.known[word] & other.known[word] != 0 {
                 return None;
             }
@@ -221,7 +224,7 @@ impl Region {
 
     fn is_possible(&self) -> bool {
         let has = |flags: u16| u16::from(self.present) & flags == flags;
-        let protocol = |words: &[u64; word::COUNT]| (words[word::SHARED] >> shift::PROTOCOL) as u8;
+        let protocol = |words: &[u64; WORDS]| (words[word::SHARED] >> shift::PROTOCOL) as u8;
         let portless = protocol(&self.known) != 0 && !protocol::has_ports(protocol(&self.bits));
         let clash = has(flag::V4 | flag::V6) || has(flag::PORTS) && portless;
         !clash && self.ports.iter().all(|(least, greatest)| least <= greatest)

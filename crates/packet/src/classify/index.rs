@@ -6,6 +6,7 @@
 
 use prefetch_index::prefetch_index;
 
+use super::Label;
 use super::variant::{Rank, Shape};
 use crate::flow::{GOLDEN, fold};
 use crate::summary::{Summary, word};
@@ -121,7 +122,20 @@ impl Subject for Summary {
 
     #[inline]
     fn range(&self, word: usize, mask: u64) -> (u64, u64) {
-        let value = self.words[word] & mask;
+        let value = self.words.get(word).map_or(0, |word| word & mask);
+        (value, value)
+    }
+}
+
+impl Subject for (&Summary, Label) {
+    #[inline]
+    fn present(&self) -> u8 {
+        self.0.present()
+    }
+
+    #[inline]
+    fn range(&self, word: usize, mask: u64) -> (u64, u64) {
+        let value = self.0.words.get(word).unwrap_or(&self.1.0) & mask;
         (value, value)
     }
 }

@@ -1,7 +1,9 @@
 //! Rules, stored as the tests that they make of a summary's words.
 
 use std::net::IpAddr;
+use std::sync::Arc;
 
+use super::label::{Host, HostPattern, Hosts, Labeller, app_test};
 use super::variant::{MAX_RULES, Stored, Test, Variant};
 use super::{Ports, Prefix, Rule, Vlan};
 use crate::summary::{DST, PORT_MASK, SRC, VLAN_MASK, flag, shift, word};
@@ -12,7 +14,9 @@ pub struct RuleList {
     heads: Vec<Head>,
     /// Each with the bit of a [`Variant`] that moves it from the source to the destination, if any.
     tests: Vec<(Test, u8)>,
+    hosts: Hosts,
     is_one_sided: bool,
+    reads_labels: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -27,6 +31,11 @@ pub(super) struct Head {
 }
 
 impl RuleList {
+    /// What a rule of this list holds for `pattern`.
+    pub fn host(&mut self, pattern: HostPattern) -> Host {
+        self.hosts.add(pattern)
+    }
+
     /// Appends a rule of the class with this index.
     ///
     /// # Panics
@@ -44,6 +53,11 @@ impl RuleList {
         }
         self.tests
             .extend(rule.mac.map(|mac| (mac_test(mac), Variant::MAC)));
+        let of_label = [rule.host.map(Host::placeholder), rule.app.map(app_test)];
+        for test in of_label.into_iter().flatten() {
+            self.tests.push((test, 0));
+            self.reads_labels = true;
+        }
         self.tests.extend(shared_test(rule).map(|test| (test, 0)));
         for (ports, end, key) in with_ends(ports, Variant::PORT) {
             self.tests
@@ -74,6 +88,11 @@ impl RuleList {
         !self.is_one_sided
     }
 
+    /// `None` if no rule asks for an application or a host.
+    pub(super) fn labeller(&self) -> Option<Arc<Labeller>> {
+        self.reads_labels.then(|| self.hosts.labeller().clone())
+    }
+
     pub(super) fn indexes(&self) -> std::ops::Range<u32> {
         0..self.heads.len() as u32
     }
@@ -87,6 +106,7 @@ impl RuleList {
         Stored {
             index,
             head,
+            hosts: &self.hosts,
             tests: &self.tests[head.first as usize..][..head.count.into()],
         }
     }

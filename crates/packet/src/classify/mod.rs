@@ -9,6 +9,7 @@
 mod compile;
 mod flaws;
 mod index;
+mod label;
 mod list;
 mod rule;
 mod variant;
@@ -21,13 +22,16 @@ use std::sync::Arc;
 use prefetch_index::prefetch_index;
 
 pub use flaws::Flaw;
+pub use label::{Host, HostPattern, Label};
 pub use list::RuleList;
 pub use rule::{Ports, Prefix, Rule, Vlan};
 pub use variant::MAX_RULES;
 
+use crate::App;
 use crate::fragments::Parser;
 use crate::summary::Summary;
-use index::{Index, Step, View, Wanted};
+use index::{Index, Step, Subject, View, Wanted};
+use label::Labeller;
 
 /// How many packets' cache misses are overlapped.
 const BATCH: usize = 64;
@@ -102,6 +106,7 @@ impl Ruleset {
     pub fn compile(&self) -> [Classifier; 2] {
         let build = |direction| Classifier {
             index: Arc::new(compile::index(self, direction)),
+            labeller: self.rules.labeller(),
             mirrored: false,
         };
         let down = build(Direction::Down);
@@ -122,6 +127,7 @@ impl Ruleset {
 #[derive(Clone, Debug)]
 pub struct Classifier {
     index: Arc<Index>,
+    labeller: Option<Arc<Labeller>>,
     mirrored: bool,
 }
 
@@ -132,10 +138,27 @@ impl Classifier {
         self.descend(summary, |_| {})
     }
 
+    /// Whether any rule asks for an application or a host. Only then do labels matter.
+    pub fn reads_labels(&self) -> bool {
+        self.labeller.is_some()
+    }
+
+    /// The label of a flow, for both directions. `host` is in lower case, without a final dot.
+    pub fn label(&self, app: Option<App>, host: Option<&str>) -> Label {
+        let labeller = self.labeller.as_ref();
+        labeller.map_or_else(Label::default, |labeller| labeller.label(app, host))
+    }
+
+    /// The leaf of a packet whose flow has `label`.
+    #[inline]
+    pub fn classify_labelled(&self, summary: &Summary, label: Label) -> u32 {
+        self.descend(&(summary, label), |_| {})
+    }
+
     /// The indexes of the rules that lead the packet to its leaf, from the root down.
-    pub fn explain(&self, summary: &Summary) -> Vec<usize> {
+    pub fn explain(&self, summary: &Summary, label: Label) -> Vec<usize> {
         let mut rules = Vec::new();
-        self.descend(summary, |rank| {
+        self.descend(&(summary, label), |rank| {
             rules.extend(rank.rule().map(|rule| rule as usize))
         });
         rules
@@ -199,10 +222,10 @@ impl Classifier {
     }
 
     #[inline]
-    fn descend(&self, summary: &Summary, mut won: impl FnMut(variant::Rank)) -> u32 {
+    fn descend(&self, subject: &impl Subject, mut won: impl FnMut(variant::Rank)) -> u32 {
         let mut node = self.index.root;
         loop {
-            let hit = self.view().best(node, summary);
+            let hit = self.view().best(node, subject);
             won(hit.rank);
             match hit.next.step() {
                 Step::Leaf(leaf) => return leaf,

@@ -4,6 +4,9 @@ use std::fmt;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use std::ops::RangeInclusive;
 
+use super::Host;
+use crate::App;
+
 /// Conditions that must all hold. The default has none, and matches every frame.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Rule {
@@ -27,6 +30,10 @@ pub struct Rule {
     pub vlan: Option<Vlan>,
     /// The MAC address of either end.
     pub mac: Option<[u8; 6]>,
+    /// The flow's application.
+    pub app: Option<App>,
+    /// The flow's server name.
+    pub host: Option<Host>,
 }
 
 /// The addresses that share their first bits.

@@ -1,6 +1,7 @@
 //! A rule's variants, their tests and their ranks.
 
 use super::Direction;
+use super::label::Hosts;
 use super::list::Head;
 use crate::summary::{DST, SRC};
 
@@ -77,6 +78,7 @@ pub(super) struct Stored<'a> {
     pub index: u32,
     pub head: &'a Head,
     pub tests: &'a [(Test, u8)],
+    pub hosts: &'a Hosts,
 }
 
 impl Stored<'_> {
@@ -108,6 +110,6 @@ impl Stored<'_> {
     pub fn test(self, variant: Variant, depth: usize) -> Option<Test> {
         let &(mut test, key) = self.tests.get(depth)?;
         test.shape.word += variant.end(key) as u8;
-        Some(test)
+        Some(self.hosts.resolve(test))
     }
 }

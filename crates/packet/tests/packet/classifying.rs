@@ -72,6 +72,7 @@ fn rule(rng: &mut Rng, symmetric: bool) -> Rule {
         dscp: sometimes(rng, 15, |rng| rng.u8(..2) * 63),
         vlan: sometimes(rng, 15, vlan),
         mac: sometimes(rng, 15, mac),
+        ..Rule::default()
     }
 }
 
@@ -131,7 +132,12 @@ fn random_trees_classify_as_the_reference_does_and_no_flawed_rule_ever_wins() {
             for ((packet, summary), batched) in packets.iter().zip(&summaries).zip(batch) {
                 let (leaf, path) = reference::classify(&written, packet, direction);
                 let context = || format!("seed {seed}, {direction}: {packet:?}");
-                assert_eq!(classifier.explain(summary), path, "{}", context());
+                assert_eq!(
+                    classifier.explain(summary, Default::default()),
+                    path,
+                    "{}",
+                    context()
+                );
                 assert_eq!(
                     (classifier.classify(summary), batched),
                     (leaf, leaf),
