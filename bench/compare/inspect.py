@@ -1,7 +1,4 @@
-"""Server names against tshark, applications against nDPI's results, and speed against ndpiReader.
-
-The captures are those in the folder `captures` under FAIRWIRE_CORPUS.
-"""
+"""Server names against tshark, applications against nDPI's results, and speed against ndpiReader."""
 
 import ipaddress
 import os
@@ -20,8 +17,8 @@ Flow = frozenset[tuple[str, int]]
 
 # nDPI's names for what we know. To us, multicast DNS and LLMNR are DNS.
 APPS = {
-    **{name: name for name in "bittorrent dns dtls http ntp quic rtp sip ssh stun tls".split()},
-    "wireguard": "wireguard",
+    **{name: name for name in ("bittorrent", "dns", "dtls", "http", "ntp", "quic", "rtp", "sip")},
+    **{name: name for name in ("ssh", "stun", "tls", "wireguard")},
     "mdns": "dns",
     "llmnr": "dns",
     "http_proxy": "http",
