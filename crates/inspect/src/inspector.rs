@@ -28,7 +28,8 @@ impl Default for Options {
             patterns: Vec::new(),
             max_flows: 1 << 19,
             flow_memory: 1 << 20,
-            total_memory: 256 << 20,
+            // A table full of flows that wait for a second packet takes two thirds of this.
+            total_memory: 384 << 20,
         }
     }
 }
