@@ -65,8 +65,8 @@ pub fn run(args: Args, report: &mut Report) -> anyhow::Result<()> {
 }
 
 #[derive(Serialize)]
-struct LinkRow<'a> {
-    between: Option<&'a [String; 2]>,
+struct LinkRow {
+    between: Option<[String; 2]>,
     rate_bps: BothWays<u64>,
     algorithm: &'static str,
     io: String,
@@ -77,11 +77,11 @@ struct LinkRow<'a> {
     warnings: usize,
 }
 
-impl<'a> LinkRow<'a> {
-    fn new(config: &'a Config) -> Self {
+impl LinkRow {
+    fn new(config: &Config) -> Self {
         let down = config.policy(Direction::Down);
         Self {
-            between: config.link.between.as_ref(),
+            between: config.link.names(),
             rate_bps: BothWays::new(|way| config.policy(way).tree.rate.bits_per_second()),
             algorithm: down.tree.algorithm.name(),
             io: config.link.io.to_string(),
@@ -98,7 +98,7 @@ impl<'a> LinkRow<'a> {
     }
 }
 
-impl fmt::Display for LinkRow<'_> {
+impl fmt::Display for LinkRow {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (down, up) = (BitRate(self.rate_bps.down), BitRate(self.rate_bps.up));
         write!(
@@ -106,7 +106,7 @@ impl fmt::Display for LinkRow<'_> {
             "link: {down} down, {up} up, shared by {}",
             self.algorithm
         )?;
-        if let Some([first, second]) = self.between {
+        if let Some([first, second]) = &self.between {
             write!(f, "; down is from {first} to {second}, over {}", self.io)?;
         }
         write!(f, "\ncharge: each frame {:+} bytes", self.overhead_bytes)?;

@@ -32,7 +32,7 @@ pub fn run(args: Args, report: &mut Report) -> anyhow::Result<()> {
     let stops = stop_requests()?;
     let config = load::config(&args.config)?;
     let mut shaper = Shaper::open(&config)?;
-    let names = config.link.between.clone().unwrap_or_default();
+    let names = config.link.names().unwrap_or_default();
     let [down, up] = Direction::BOTH.map(|way| BitRate::from(config.policy(way).tree.rate));
     tracing::info!(
         "shaping {} to {} at {down} and back at {up}, over {} on {} thread(s)",

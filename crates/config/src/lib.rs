@@ -17,6 +17,7 @@ mod batches;
 mod class;
 mod document;
 mod draft;
+mod endpoint;
 mod family;
 pub mod fields;
 mod layout;
@@ -33,6 +34,7 @@ mod warnings;
 
 use std::path::Path;
 
+pub use endpoint::{Endpoint, Memif};
 pub use fairwire_metronome::Wait;
 pub use fairwire_packet::Direction;
 pub use link::{Io, Link};

@@ -7,14 +7,14 @@ use fairwire_metronome::{Settings, Wait};
 use fairwire_sched::{Overhead, Rate};
 
 use crate::class::Inherited;
-use crate::source::{Problem, is_unprintable};
+use crate::source::Problem;
 use crate::value::{Keys, Value};
-use crate::{overhead, spelling, units};
+use crate::{Endpoint, overhead, spelling, units};
 
 /// The most CPUs that an affinity mask holds.
 const MAX_CPUS: usize = 1024;
 
-const KEYS: Keys<12> = Keys {
+const KEYS: Keys<13> = Keys {
     table: "[link]",
     known: [
         "rate",
@@ -29,6 +29,7 @@ const KEYS: Keys<12> = Keys {
         "threads",
         "cpus",
         "inspectors",
+        "eal",
     ],
     synonyms: &[
         ("bandwidth", "rate"),
@@ -70,8 +71,10 @@ impl fmt::Display for Io {
 /// What `[link]` says about interfaces and threads.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Link {
-    /// Down is from the first interface to the second.
-    pub between: Option<[String; 2]>,
+    /// Down is from the first end to the second.
+    pub between: Option<[Endpoint; 2]>,
+    /// Arguments for DPDK's environment, if a port is DPDK's.
+    pub eal: Vec<String>,
     /// The back end.
     pub io: Io,
     /// How long a receive queue may be left alone. `None` leaves it to [`Settings`].
@@ -87,6 +90,11 @@ pub struct Link {
 }
 
 impl Link {
+    /// The two ends, as they are written.
+    pub fn names(&self) -> Option<[String; 2]> {
+        (self.between.as_ref()).map(|ends| ends.each_ref().map(Endpoint::to_string))
+    }
+
     /// The latency that holds.
     pub fn latency_or_default(&self) -> Duration {
         self.latency.unwrap_or(Settings::DEFAULT_LATENCY)
@@ -144,7 +152,8 @@ impl LinkDraft {
         let link = &mut self.link;
         match key {
             "rate" => self.rates = Some(rates(value)?),
-            "between" => link.between = Some(interfaces(value)?),
+            "between" => link.between = Some(endpoints(value)?),
+            "eal" => link.eal = words(value)?,
             "io" => link.io = value.parse(|text| spelling::choose("io", text, &Io::NAMES))?,
             "overhead" => self.overhead = Some(overhead::read(value)?),
             "latency" => link.latency = Some(value.parse(latency)?),
@@ -168,26 +177,25 @@ fn rates(value: Value<'_>) -> Result<[Rate; 2], Problem> {
     }
 }
 
-fn interfaces(value: Value<'_>) -> Result<[String; 2], Problem> {
+fn endpoints(value: Value<'_>) -> Result<[Endpoint; 2], Problem> {
     let items: Vec<Value<'_>> = value.items().collect();
     let [first, second] = items[..] else {
         return Err(value.problem("`between` takes two interfaces, as in [\"wan0\", \"lan0\"]"));
     };
-    let names = [first.parse(interface)?, second.parse(interface)?];
-    if names[0] == names[1] {
-        return Err(second.problem("`between` takes two different interfaces"));
+    let ends: [Endpoint; 2] = [first.parse(str::parse)?, second.parse(str::parse)?];
+    if ends[0].collides_with(&ends[1]) {
+        return Err(second.problem("`between` takes two different interfaces or ports"));
     }
-    Ok(names)
+    Ok(ends)
 }
 
-fn interface(name: &str) -> Result<String, String> {
-    let forbidden = |c: char| c == '/' || c.is_whitespace() || is_unprintable(c);
-    if !(1..=15).contains(&name.len()) || name.contains(forbidden) {
-        return Err(format!(
-            "`{name}` cannot name an interface: that takes 1 to 15 bytes, with no space or slash"
-        ));
+/// Reads a command line, or a list of its parts.
+fn words(value: Value<'_>) -> Result<Vec<String>, Problem> {
+    let mut words = Vec::new();
+    for item in value.items() {
+        words.extend(item.text()?.split_whitespace().map(str::to_owned));
     }
-    Ok(name.to_owned())
+    Ok(words)
 }
 
 fn latency(text: &str) -> Result<Duration, String> {

@@ -25,10 +25,11 @@ fn a_link_alone_is_complete() {
 #[test]
 fn the_links_keys_are_read() {
     let config = with(
-        "between = ['wan0', 'lan0']\nio = 'AF_XDP'\nlatency = '1.5 ms'\nwait = 'busy'\nthreads = 3\ncpus = '2-4, 8'\ninspectors = 2",
+        "between = ['wan0', 'lan0']\nio = 'AF_XDP'\nlatency = '1.5 ms'\nwait = 'busy'\nthreads = 3\ncpus = '2-4, 8'\ninspectors = 2\neal = '--no-huge -m 64'",
     );
     let expected = Link {
-        between: Some(["wan0".into(), "lan0".into()]),
+        between: Some(["wan0", "lan0"].map(|name| name.parse().unwrap())),
+        eal: vec!["--no-huge".into(), "-m".into(), "64".into()],
         io: Io::AfXdp,
         latency: Some(Duration::from_micros(1500)),
         wait: Wait::Busy,

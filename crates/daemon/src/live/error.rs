@@ -13,6 +13,12 @@ pub enum Error {
     /// The configuration names no interfaces.
     #[error("no interfaces to run on: add `between = [\"wan0\", \"lan0\"]` under [link]")]
     NoInterfaces,
+    /// This build cannot open the port.
+    #[error("this build of fairwire cannot open {0}")]
+    Unsupported(String),
+    /// AF_XDP was asked for beside another kind of port.
+    #[error("`io = \"af-xdp\"` needs an interface at both ends: remove it")]
+    XdpAlone,
     /// Both names are of one interface.
     #[error("`between` names {0} twice: it needs two interfaces")]
     SameInterface(String),

@@ -7,6 +7,7 @@
 //! 4. The [`Shaper`] owns all of that, and drains the queues when it stops.
 
 mod claim;
+mod endpoint;
 mod error;
 mod link;
 mod plan;
