@@ -20,6 +20,8 @@ pub(crate) struct Flat<H> {
     leaves: Vec<Leaf>,
     pool: Pool<H>,
     overflow: Overflow,
+    /// Set while it inherits packets.
+    pub ignores_limits: bool,
 }
 
 impl<H> Flat<H> {
@@ -29,6 +31,7 @@ impl<H> Flat<H> {
             leaves: Vec::with_capacity(tree.classes.len()),
             pool: Pool::new(tree.limits),
             overflow: Overflow::default(),
+            ignores_limits: false,
         };
         for (id, class) in (0..).map(ClassId).zip(&tree.classes) {
             flat.open(id, class.weight);
@@ -109,7 +112,7 @@ impl<H> Flat<H> {
         let Some(leaf) = leaf.filter(|leaf| leaf.limit > 0 && packet.fits(MAX_LEN)) else {
             return dropped.push(packet.dropped(Cause::Invalid));
         };
-        if leaf.packets.size.packets() >= leaf.limit {
+        if leaf.packets.size.packets() >= leaf.limit && !self.ignores_limits {
             return dropped.push(packet.dropped(Cause::Limit));
         }
         if len > leaf.largest {

@@ -1,5 +1,7 @@
 //! The scheduler that callers hold: a pool, a link clock and a tree.
 
+mod handover;
+
 use crate::flat::Flat;
 use crate::hierarchy::Hierarchy;
 use crate::pace::Pace;

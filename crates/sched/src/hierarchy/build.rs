@@ -67,6 +67,7 @@ impl<H> Hierarchy<H> {
             overflow: Overflow::default(),
             default_band: plans[0].position(precedence(&Class::default())),
             counts_packets: false,
+            ignores_limits: false,
         };
 
         let algorithms = tree.algorithms();

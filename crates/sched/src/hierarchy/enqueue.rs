@@ -121,7 +121,9 @@ impl<H> Hierarchy<H> {
         match &self.details[class.index()].body {
             Body::Family(_) | Body::Removed => return Err(Cause::Invalid),
             _ if !(1..=MAX_LEN).contains(&len) => return Err(Cause::Invalid),
-            Body::Fifo { packets, limit } if packets.size.packets() >= *limit => {
+            Body::Fifo { packets, limit }
+                if packets.size.packets() >= *limit && !self.ignores_limits =>
+            {
                 return Err(Cause::Limit);
             }
             _ => {}

@@ -51,6 +51,8 @@ pub(crate) struct Hierarchy<H> {
     default_band: u32,
     /// Whether any algorithm wants to hear of every packet.
     counts_packets: bool,
+    /// Set while it inherits packets.
+    pub ignores_limits: bool,
 }
 
 impl Seat {

@@ -11,6 +11,9 @@ const SHIFT: u32 = 9;
 const TARGET: u32 = 5_000_000 >> SHIFT;
 const INTERVAL: u32 = 100_000_000 >> SHIFT;
 
+/// A time after every other. CoDel passes a packet that arrives or leaves at it.
+pub(crate) const TIMELESS: Nanos = Nanos(u64::MAX);
+
 impl Stamp {
     #[inline]
     pub fn new(time: Nanos) -> Self {
@@ -72,6 +75,7 @@ impl Codel {
         // the clocks of two threads can differ.
         if (-INTERVAL.cast_signed()..target.0.cast_signed()).contains(&now.since(arrival))
             || backlog <= u64::from(FULL_FRAME)
+            || now.0.max(arrival.0) == Stamp::new(TIMELESS).0
         {
             self.state = State::Below;
             return false;

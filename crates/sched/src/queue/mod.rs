@@ -6,6 +6,7 @@ mod flows;
 mod overflow;
 mod pool;
 
+pub(crate) use codel::TIMELESS;
 pub(crate) use fifo::Fifo;
 pub(crate) use flows::{FlowQueue, FlowTable, Stamped};
 pub(crate) use overflow::{Overflow, Queues};

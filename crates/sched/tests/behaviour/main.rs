@@ -5,6 +5,7 @@ mod changes;
 mod equations;
 mod flow_queues;
 mod fluid;
+mod handover;
 mod link;
 mod overflow;
 mod rates;
