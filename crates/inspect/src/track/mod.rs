@@ -85,6 +85,20 @@ impl<T: Default> Tracker<T> {
         self.flows.see(now, &layer, (1, len.into()))
     }
 
+    /// The flow of a frame that was tracked earlier, if it still lasts. Nothing is counted.
+    pub fn find(&mut self, frame: &[u8]) -> Option<Seen<'_, T>> {
+        let mut layer = Layer::parse(frame, Framing::Ethernet);
+        layer.descend();
+        let (key, side) = FlowKey::of(&layer.summary)?;
+        let (place, _) = self.flows.table.find(&key)?;
+        Some(Seen {
+            flow: self.flows.table.get(place)?,
+            place,
+            side,
+            job: None,
+        })
+    }
+
     #[cold]
     fn track_fragment(&mut self, now: u64, layer: &Layer, len: u32) -> Option<Seen<'_, T>> {
         self.expire_fragments(now, now);
