@@ -8,14 +8,14 @@ use fairwire_sched::ClassId;
 use crate::fields;
 use crate::layout::Layout;
 use crate::source::Problem;
-use crate::value::{Keys, Value};
+use crate::value::{Keys, Value, optional};
 use crate::warnings::Warnings;
 
-const KEYS: Keys<12> = Keys {
+const KEYS: Keys<13> = Keys {
     table: "a rule",
     known: [
-        "address", "src", "dst", "port", "src_port", "dst_port", "protocol", "dscp", "vlan", "mac",
-        "app", "host",
+        "order", "address", "src", "dst", "port", "src_port", "dst_port", "protocol", "dscp",
+        "vlan", "mac", "app", "host",
     ],
     synonyms: &[
         ("ip", "address"),
@@ -62,6 +62,8 @@ pub(crate) struct Rules {
     list: RuleList,
     /// What the table at hand expands to.
     combinations: Vec<Rule>,
+    /// The `order` and the index of each rule that has one.
+    orders: Vec<(u32, u32)>,
     pub sites: Vec<RuleSite>,
 }
 
@@ -92,6 +94,13 @@ impl Rules {
     pub fn place(&mut self, layout: &Layout) -> Ruleset {
         let mut rules = std::mem::take(&mut self.list);
         rules.renumber(|class| layout.ids[class as usize].0);
+        if !self.orders.is_empty() {
+            self.orders.sort_unstable();
+            let first = self.orders.iter().map(|&(_, index)| index);
+            let moved = rules.put_first(first.collect());
+            let site = |index: u32| self.sites[index as usize].clone();
+            self.sites = moved.into_iter().map(site).collect();
+        }
         for site in &mut self.sites {
             site.class = layout.ids[site.class.index()];
         }
@@ -108,7 +117,7 @@ impl Rules {
 
     /// Makes one rule for each combination of the values that the table lists.
     fn expand(&mut self, table: Value<'_>, warnings: &mut Warnings) -> Result<(), Problem> {
-        let fields = table.fields(&KEYS)?;
+        let [order, fields @ ..] = table.fields(&KEYS)?;
         let lists = fields.iter().flatten();
         let count = lists.fold(1_usize, |count, list| count.saturating_mul(list.count()));
         if count > MAX_RULES - self.sites.len() {
@@ -116,9 +125,13 @@ impl Rules {
                 "there are more than {MAX_RULES} rules, counting every combination of listed values"
             )));
         }
+        if let Some(order) = optional(order, |order| order.integer(1..=u32::MAX))? {
+            let indexes = (self.sites.len() as u32..).take(count);
+            self.orders.extend(indexes.map(|index| (order, index)));
+        }
         self.combinations.resize(count, Rule::default());
         let mut run = count;
-        for (key, list) in KEYS.known.into_iter().zip(fields) {
+        for (key, list) in KEYS.known.into_iter().skip(1).zip(fields) {
             let Some(list) = list else { continue };
             let choices = list.count();
             if choices == 0 {

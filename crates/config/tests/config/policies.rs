@@ -216,3 +216,22 @@ fn overheads_charge_as_their_links_do() {
         );
     }
 }
+
+#[test]
+fn rules_with_an_order_go_first_whatever_their_prefixes() {
+    let config = with(
+        "[[class]]
+        name = 'host'
+        match = [{ dst = '10.0.0.1' }, { dst_port = 22, order = 7 }, { dst_port = 53, order = 2 }]
+        [[class]]
+        name = 'net'
+        match = [{ src = '192.0.2.0/24', port = [22, 53, 80], order = 5 }]",
+    );
+    for direction in [Down, Up] {
+        let leaf = |dst| leaf(&config, direction, &udp("192.0.2.1:9", dst));
+        let ports = ["10.0.0.1:22", "10.0.0.1:53", "10.0.0.1:80", "10.0.0.1:81"];
+        assert_eq!(ports.map(leaf), ["net", "host", "net", "host"]);
+    }
+    let numbers: Vec<u32> = config.rules.iter().map(|site| site.number).collect();
+    assert_eq!(numbers, [3, 1, 1, 1, 2, 1]);
+}

@@ -83,6 +83,20 @@ impl RuleList {
         }
     }
 
+    /// Lets the rules with these indexes win in this order, whatever their prefixes, and beat all
+    /// others. They move to the front. Returns the former index of each rule.
+    pub fn put_first(&mut self, mut indexes: Vec<u32>) -> Vec<u32> {
+        /// Longer than any prefix, at both ends.
+        const FIRST: [Option<u8>; 3] = [None, Some(u8::MAX), Some(u8::MAX)];
+        for &index in &indexes {
+            self.heads[index as usize].lengths = FIRST;
+        }
+        let head = |&index: &u32| self.heads[index as usize];
+        indexes.extend(self.indexes().filter(|index| head(index).lengths != FIRST));
+        self.heads = indexes.iter().map(head).collect();
+        indexes
+    }
+
     /// Whether every rule treats both ends alike.
     pub(super) fn is_symmetric(&self) -> bool {
         !self.is_one_sided
