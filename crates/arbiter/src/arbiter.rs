@@ -39,6 +39,7 @@ impl Arbiter {
                 tokens: Tokens::new(),
                 bundles: Bundles::default(),
                 staged: Vec::new(),
+                budget: 0,
             },
             roster: Roster::new(tree),
             exits: Exits::default(),
@@ -120,7 +121,8 @@ impl Arbiter {
     }
 
     /// Refuses all later requests, and hands back every packet, queued or still in a mailbox, as
-    /// [`Cause::Drained`]. Only a send that overlaps this call can be accepted and not handed back.
+    /// [`Cause::Drained`]. A send that overlaps this call is either handed back or refused. What is
+    /// in a guest's mailbox stays there.
     pub fn close(&mut self, sink: &mut impl Sink) {
         self.roster.close(&mut self.queues);
         let mut nothing = Tree::new(Rate::MAX);
@@ -156,7 +158,8 @@ impl Arbiter {
         if sink.is_jammed() {
             return 0;
         }
-        self.roster.collect(self.now, polling, &mut self.queues)
+        self.roster
+            .collect(self.now, polling, &mut self.queues, sink)
     }
 
     fn release<'a, S>(&'a mut self, sink: &'a mut S) -> Release<'a, S> {

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use fairwire_sched::{ClassId, Departure, Dropped};
 
+use crate::bell::Sleeper;
 use crate::release::BATCH;
 use crate::reply::{self, Inbox, Outbox};
 use crate::{Error, Options, Reply, Sink};
@@ -21,7 +22,10 @@ pub struct Dispatchers {
 }
 
 /// One thread's end of [`Dispatchers`].
-pub struct Dispatcher(Inbox);
+pub struct Dispatcher {
+    inbox: Inbox,
+    sleeper: Sleeper,
+}
 
 impl Dispatchers {
     /// Makes the sink and `count` dispatchers, each with a mailbox for `capacity` packets.
@@ -35,7 +39,9 @@ impl Dispatchers {
             return Err(Error::NoDispatchers);
         }
         let first = others.remove(0);
-        let dispatchers = inboxes.into_iter().map(Dispatcher).collect();
+        let dispatchers = (inboxes.into_iter())
+            .map(|(inbox, sleeper)| Dispatcher { inbox, sleeper })
+            .collect();
         Ok((Self { first, others }, dispatchers))
     }
 
@@ -84,13 +90,13 @@ impl Dispatcher {
     /// Passes up to `max` packets to `receive`, to send or to free, and returns how many.
     #[inline]
     pub fn receive(&mut self, max: usize, receive: impl FnMut(Reply)) -> usize {
-        self.0.receive(max, receive)
+        self.inbox.receive(max, receive)
     }
 
     /// Waits for a packet, for `timeout` at most: it spins briefly, then blocks. Returns false
     /// once the sink has been dropped and every packet received.
     pub fn wait(&mut self, timeout: Duration) -> bool {
-        self.0.wait(timeout);
-        !self.0.is_finished()
+        self.sleeper.wait(timeout, || self.inbox.has_news());
+        !self.inbox.is_finished()
     }
 }

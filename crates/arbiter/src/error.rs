@@ -2,6 +2,7 @@
 
 use fairwire_sched::{ClassId, MAX_LEN};
 
+use crate::guest::Shape;
 use crate::{MAX_CLIENTS, Options, Request};
 
 /// Why a request, a client or a thread could not be made.
@@ -20,6 +21,15 @@ pub enum Error {
     /// A mailbox size out of range.
     #[error("a mailbox must hold from 1 to {max} packets, not {0}", max = Options::MAX_CAPACITY)]
     Capacity(usize),
+    /// A guest's mailbox size out of range.
+    #[error("a client's mailbox must hold from 1 to {max} packets, not {0}", max = Shape::CAPACITIES.end())]
+    GuestCapacity(usize),
+    /// A guest's longest packet out of range.
+    #[error("a client's longest packet must be from {min} to {max} bytes, not {0}", min = Shape::LENGTHS.start(), max = Shape::LENGTHS.end())]
+    GuestLength(u32),
+    /// The system refused a guest's memory.
+    #[error("cannot make a client's shared memory: {0}")]
+    Memory(std::io::Error),
     /// No client can join until one has left and its packets have gone.
     #[error("an arbiter serves at most {MAX_CLIENTS} clients at once")]
     TooManyClients,

@@ -9,7 +9,7 @@
 //!    client may instead ask for [`Grant`]s, and send its packets itself.
 //!
 //! A scan is a plain function of the time, so it runs as well in virtual time as in the thread that
-//! [`Arbiter::spawn`] starts.
+//! [`Arbiter::spawn`] starts. A client may also be in another process, as a [`guest`].
 //!
 //! ```
 //! use fairwire_arbiter::{Arbiter, Options, Request};
@@ -30,10 +30,12 @@
 //! ```
 
 mod arbiter;
+mod bell;
 mod bundle;
 mod client;
 mod dispatch;
 mod error;
+pub mod guest;
 mod lobby;
 mod options;
 mod release;
@@ -43,6 +45,7 @@ mod roster;
 mod running;
 mod seat;
 mod sink;
+mod status;
 mod ticket;
 mod token;
 mod watch;

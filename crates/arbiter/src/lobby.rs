@@ -1,14 +1,20 @@
 //! What an arbiter shares with all its clients, and how they join.
 
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc::{self, Receiver, Sender};
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, OnceLock, PoisonError};
+#[cfg(not(loom))]
+use std::sync::{Mutex, MutexGuard, atomic::AtomicBool};
 
 use fairwire_mailbox::{Doorbell, mailbox};
 use fairwire_sched::{Queue, Tree};
+#[cfg(loom)]
+use loom::sync::{Mutex, MutexGuard, atomic::AtomicBool};
 
+use crate::client::Link;
 use crate::options::Feeds;
-use crate::seat::{Seat, Status};
+use crate::seat::Seat;
+use crate::status::Status;
 use crate::ticket::{ClientId, HOLDER};
 use crate::{Client, Error, Options, reply};
 
@@ -25,6 +31,7 @@ pub(crate) struct Lobby {
     pub doorbell: Doorbell,
     pub attendant: OnceLock<Arc<dyn Attendant>>,
     closed: AtomicBool,
+    closing: Mutex<()>,
     /// For each class that is a leaf, whether it has flow queues.
     leaves: Vec<Option<bool>>,
     any_flow_queues: bool,
@@ -57,6 +64,7 @@ impl Door {
             doorbell: Doorbell::new(MAX_CLIENTS + 1),
             attendant: OnceLock::new(),
             closed: AtomicBool::new(false),
+            closing: Mutex::new(()),
             any_flow_queues: leaves.contains(&Some(true)),
             leaves,
             arrivals: arrive,
@@ -71,22 +79,44 @@ impl Door {
             departures,
         }
     }
-
-    pub fn close(&self) {
-        self.lobby.closed.store(true, Relaxed);
-    }
-}
-
-impl Drop for Door {
-    fn drop(&mut self) {
-        self.close();
-    }
 }
 
 impl Lobby {
     #[inline]
     pub fn is_closed(&self) -> bool {
         self.closed.load(Relaxed)
+    }
+
+    /// Refuses all later clients. False if it did already.
+    pub fn close(&self) -> bool {
+        !self.closed.swap(true, Relaxed)
+    }
+
+    /// The arbiter holds this from before it closes until it has said what it took from each client.
+    pub fn closing(&self) -> MutexGuard<'_, ()> {
+        self.closing.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Whether a client with these options feeds flow queues.
+    pub fn has_flow_queues(&self, options: Options) -> Result<bool, Error> {
+        match options.feeds {
+            Feeds::OwnClass(_) => Ok(false),
+            Feeds::Class(class) => {
+                let leaf = self.leaves.get(class.index()).copied().flatten();
+                leaf.ok_or(Error::Class(class))
+            }
+            Feeds::ManyClasses => Ok(self.any_flow_queues),
+        }
+    }
+
+    /// Numbers a new seat, and passes it to the arbiter.
+    pub fn seat(&self, seat: impl FnOnce(ClientId) -> Seat) -> Result<ClientId, Error> {
+        if self.is_closed() {
+            return Err(Error::Closed);
+        }
+        let id = self.take_number()?;
+        self.arrivals.send(seat(id)).map_err(|_| Error::Closed)?;
+        Ok(id)
     }
 
     /// Has the arbiter look at a client that it does not poll.
@@ -119,29 +149,23 @@ impl Clients {
     /// Makes a client. It costs the arbiter nothing until it sends, and leaves when it is dropped.
     pub fn join(&self, options: Options) -> Result<Client, Error> {
         let lobby = &self.0;
-        if lobby.is_closed() {
-            return Err(Error::Closed);
-        }
         if !(1..=Options::MAX_CAPACITY).contains(&options.capacity) {
             return Err(Error::Capacity(options.capacity));
         }
-        let with_flows = match options.feeds {
-            Feeds::OwnClass(_) => false,
-            Feeds::Class(class) => {
-                let leaf = lobby.leaves.get(class.index()).copied().flatten();
-                leaf.ok_or(Error::Class(class))?
-            }
-            Feeds::ManyClasses => lobby.any_flow_queues,
-        };
-        let id = lobby.take_number()?;
+        let with_flows = lobby.has_flow_queues(options)?;
         let capacity = options.capacity.max(2 * fairwire_mailbox::LINE);
         let (producer, consumer) = mailbox(capacity << usize::from(with_flows));
         // The arbiter holds a mailbox of requests, and the client may have sent as many again.
-        let (outbox, inbox) = options.grants.then(|| reply::channel(2 * capacity)).unzip();
-        let status = Arc::new(Status::new());
-        let seat = Seat::new(id, options, (consumer, with_flows), outbox, status.clone());
-        lobby.arrivals.send(seat).map_err(|_| Error::Closed)?;
-        let mailbox = (producer, with_flows);
-        Ok(Client::new(id, lobby.clone(), mailbox, inbox, status))
+        let (outbox, reader) = options.grants.then(|| reply::channel(2 * capacity)).unzip();
+        let ((inbox, sleeper), status) = (reader.unzip(), Status::private());
+        let seat = |id| Seat::new(id, options, (consumer, with_flows), outbox, status.clone());
+        let link = Link::Lobby(lobby.clone(), lobby.seat(seat)?);
+        Ok(Client::new(
+            link,
+            (producer, with_flows),
+            status,
+            inbox,
+            sleeper,
+        ))
     }
 }

@@ -86,6 +86,7 @@ impl<S: Sink> Release<'_, S> {
         for run in grants.chunk_by(|a, b| a.0.is_kin(b.0, a.1.class == b.1.class)) {
             let ticket = tokens.redeem(run[0].0, run[0].1.class);
             roster.count_out(ticket, run.len() as u64);
+            run.iter().for_each(|&(_, grant)| sink.replied(Ok(grant)));
             if let Some(outbox) = roster.outbox(ticket) {
                 run.iter().for_each(|&(_, grant)| outbox.depart(grant));
             }
@@ -154,8 +155,11 @@ impl<S: Sink> Release<'_, S> {
                 roster.report_drop(ticket);
                 if !ticket.is_grant() {
                     sink.discard(packet);
-                } else if let Some(outbox) = roster.outbox(ticket) {
-                    outbox.discard(packet);
+                } else {
+                    sink.replied(Err(packet));
+                    if let Some(outbox) = roster.outbox(ticket) {
+                        outbox.discard(packet);
+                    }
                 }
                 count += 1;
             });
@@ -168,8 +172,10 @@ impl<S: Sink> Release<'_, S> {
 fn hand_over(ticket: Ticket, packet: Departure<u32>, roster: &mut Roster, sink: &mut impl Sink) {
     roster.count_out(ticket, 1);
     if !ticket.is_grant() {
-        sink.depart(packet);
-    } else if let Some(outbox) = roster.outbox(ticket) {
+        return sink.depart(packet);
+    }
+    sink.replied(Ok(packet.into()));
+    if let Some(outbox) = roster.outbox(ticket) {
         outbox.depart(packet.into());
     }
 }

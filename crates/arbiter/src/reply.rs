@@ -5,14 +5,13 @@
 
 use std::num::NonZeroU64;
 use std::sync::{Arc, OnceLock};
-use std::time::Duration;
 
-use fairwire_mailbox::{Alarm, Consumer, Parked, Producer, ReadLimit, mailbox};
-use fairwire_metronome::clock;
+use fairwire_mailbox::{Consumer, Producer, mailbox};
 use fairwire_sched::{Cause, ClassId, Departure, Dropped, MAX_LEN};
 
+use crate::Request;
+use crate::bell::{Bell, Sleeper};
 use crate::request::{Slot, nonzero};
-use crate::{READ_INTERVAL, Request, SPIN};
 
 /// Leave to send a packet now.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
@@ -53,36 +52,18 @@ const NOTES: [Result<bool, Cause>; 7] = [
     Err(Cause::Drained),
 ];
 
-#[repr(align(64))]
-struct Bell {
-    parked: Parked,
-    /// Set when the arbiter goes: the words that never fitted the mailbox.
-    rest: OnceLock<Vec<NonZeroU64>>,
-    alarm: Alarm,
-}
+/// Set when the arbiter goes: the words that never fitted the mailbox. No other process sees them.
+type Rest = Arc<OnceLock<Vec<NonZeroU64>>>;
 
-pub(crate) fn channel(capacity: usize) -> (Outbox, Inbox) {
-    let (producer, consumer) = mailbox(capacity);
-    let bell = Arc::new(Bell {
-        parked: Parked::new(false),
-        rest: OnceLock::new(),
-        alarm: Alarm::default(),
-    });
-    let outbox = Outbox {
-        producer,
-        pending: Vec::new(),
-        posted: 0,
-        bell: bell.clone(),
-    };
+/// Both ends, for two threads.
+pub(crate) fn channel(capacity: usize) -> (Outbox, (Inbox, Sleeper)) {
+    let ((producer, consumer), bell) = (mailbox(capacity), Bell::of_thread());
+    let outbox = Outbox::new(producer, bell.clone());
     let inbox = Inbox {
-        consumer,
-        note: 0,
-        rest_read: 0,
-        parked: false,
-        limit: ReadLimit::new(READ_INTERVAL),
-        bell,
+        rest: outbox.rest.clone(),
+        ..Inbox::new(consumer)
     };
-    (outbox, inbox)
+    (outbox, (inbox, Sleeper::new(bell)))
 }
 
 /// The arbiter's end. It never waits and never loses a reply: what doesn't fit is kept in order.
@@ -94,10 +75,21 @@ pub(crate) struct Outbox {
     /// How many at the front of `pending` are in the mailbox already.
     posted: usize,
     producer: Producer,
-    bell: Arc<Bell>,
+    bell: Bell,
+    rest: Rest,
 }
 
 impl Outbox {
+    pub fn new(producer: Producer, bell: Bell) -> Self {
+        Self {
+            pending: Vec::new(),
+            posted: 0,
+            producer,
+            bell,
+            rest: Rest::default(),
+        }
+    }
+
     #[inline(always)]
     pub fn depart(&mut self, packet: Grant) {
         if packet.marked || packet.handle > Request::MAX_HANDLE {
@@ -126,8 +118,8 @@ impl Outbox {
     pub fn post(&mut self) -> usize {
         if self.has_pending() {
             let count = self.producer.push_slice(&self.pending[self.posted..]);
-            if count > 0 && self.bell.parked.must_call() {
-                self.bell.alarm.raise();
+            if count > 0 {
+                self.bell.ring_if_parked();
             }
             self.posted += count;
             if 2 * self.posted >= self.pending.len() {
@@ -154,8 +146,8 @@ impl Outbox {
 impl Drop for Outbox {
     fn drop(&mut self) {
         // The reader may outlive the arbiter, and every handle must still reach it.
-        let _ = self.bell.rest.set(self.pending.split_off(self.posted));
-        self.bell.alarm.raise();
+        let _ = self.rest.set(self.pending.split_off(self.posted));
+        self.bell.ring_off();
     }
 }
 
@@ -164,14 +156,21 @@ pub(crate) struct Inbox {
     consumer: Consumer,
     /// The note for the next word, or 0.
     note: u64,
-    /// How many words of [`Bell::rest`] have been read.
+    /// How many words of `rest` have been read.
     rest_read: usize,
-    limit: ReadLimit,
-    parked: bool,
-    bell: Arc<Bell>,
+    rest: Rest,
 }
 
 impl Inbox {
+    pub fn new(consumer: Consumer) -> Self {
+        Self {
+            consumer,
+            note: 0,
+            rest_read: 0,
+            rest: Rest::default(),
+        }
+    }
+
     #[inline]
     pub fn receive(&mut self, max: usize, mut receive: impl FnMut(Reply)) -> usize {
         let (mut note, mut count) = (self.note, 0);
@@ -207,7 +206,7 @@ impl Inbox {
 
     /// What is left to read, once the arbiter has gone and the mailbox is empty.
     fn rest(&self) -> Option<&[NonZeroU64]> {
-        let rest = self.bell.rest.get()?;
+        let rest = self.rest.get()?;
         self.consumer.is_empty().then(|| &rest[self.rest_read..])
     }
 
@@ -216,29 +215,16 @@ impl Inbox {
         self.rest().is_some_and(<[_]>::is_empty)
     }
 
-    /// Waits until there is a reply, no more can come, or the time is up. It spins briefly before
-    /// it blocks, unless the last wait shows that spinning is in vain.
-    pub fn wait(&mut self, timeout: Duration) {
-        let start = self.limit.wait(clock::now);
-        let deadline = start.saturating_add(clock::nanos(timeout));
-        let mut now = start;
-        while now < deadline && self.consumer.is_empty() && self.bell.rest.get().is_none() {
-            if self.parked {
-                (self.bell.alarm).wait(Some(Duration::from_nanos(deadline - now)));
-            } else if now - start >= SPIN {
-                self.set_parked(true);
-                Parked::settle();
-            }
-            now = self.limit.wait(clock::now);
-        }
-        if self.parked && now - start < SPIN {
-            self.set_parked(false);
-        }
+    /// Whether the mailbox holds no reply.
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.consumer.is_empty()
     }
 
-    fn set_parked(&mut self, parked: bool) {
-        self.parked = parked;
-        self.bell.parked.set(parked);
+    /// Whether there is a reply, or no more can come.
+    #[inline]
+    pub fn has_news(&self) -> bool {
+        !self.is_empty() || self.rest.get().is_some()
     }
 }
 
@@ -255,7 +241,8 @@ fn grant(slot: Slot) -> Grant {
 fn annotated(note: u64, slot: Slot) -> Reply {
     let Grant { class, len, .. } = grant(slot);
     let handle = slot.handle() | ((note >> 8) as u32) << Slot::HANDLE_BITS;
-    match NOTES[usize::from(note as u8) - 1] {
+    let known = NOTES.get(usize::from(note as u8).wrapping_sub(1));
+    match known.copied().unwrap_or(Err(Cause::Invalid)) {
         Ok(marked) => Ok(Grant {
             handle,
             class,

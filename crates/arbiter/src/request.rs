@@ -54,14 +54,14 @@ impl FlowSlot {
         nonzero(u64::from(flow) | u64::from(ecn) << 32 | 1 << 33)
     }
 
+    /// Gives a packet this flow.
     #[inline]
-    pub fn flow(self) -> u32 {
-        self.0 as u32
-    }
-
-    #[inline]
-    pub fn ecn(self) -> bool {
-        self.0 & 1 << 32 != 0
+    pub fn onto<H>(self, packet: Packet<H>) -> Packet<H> {
+        Packet {
+            flow: self.0 as u32,
+            ecn: self.0 & 1 << 32 != 0,
+            ..packet
+        }
     }
 }
 

@@ -6,14 +6,15 @@
 //! | parked | it has been quiet for a sweep or two | when it rings |
 //! | held | it feeds one class, and the scheduler has a mailbox's worth of its packets | when half have gone |
 
-use fairwire_mailbox::Parked;
+use fairwire_mailbox::Fences;
 use fairwire_sched::{Nanos, Tree};
 
-use crate::Clients;
+use crate::guest::BUDGET;
 use crate::lobby::Door;
 use crate::reply::Outbox;
 use crate::seat::{Queues, Seat};
 use crate::ticket::{ClientId, HOLDER, Ticket};
+use crate::{Clients, Sink};
 
 /// How often quiet clients are parked, in nanoseconds. A sweep that parks any costs a system call.
 const SWEEP: u64 = 1_000_000;
@@ -54,6 +55,8 @@ pub(crate) struct Roster {
     /// Clients to poll from the next scan on.
     recalled: Vec<ClientId>,
     answered: Vec<ClientId>,
+    /// The last scan left a guest's mailbox unread, for want of budget.
+    behind: bool,
     held: usize,
     /// No held client can run out of packets in this many departures after its recall.
     margin: usize,
@@ -69,6 +72,7 @@ impl Roster {
             polled: Vec::new(),
             recalled: Vec::new(),
             answered: Vec::new(),
+            behind: false,
             held: 0,
             margin: usize::MAX,
             next_sweep: Nanos(0),
@@ -83,10 +87,10 @@ impl Roster {
         self.polled.len() + self.recalled.len()
     }
 
-    /// Whether a client that was held may now have requests that the next decisions must see.
+    /// Whether a client that was held or passed over may have requests that the next decisions must see.
     #[inline]
     pub fn has_recalls(&self) -> bool {
-        !self.recalled.is_empty()
+        !self.recalled.is_empty() || self.behind
     }
 
     /// How many decisions may be made between two looks at [`has_recalls`](Self::has_recalls).
@@ -97,7 +101,13 @@ impl Roster {
 
     /// Moves every waiting request to the scheduler, and returns how many.
     #[inline]
-    pub fn collect(&mut self, now: Nanos, polling: Polling, queues: &mut Queues) -> usize {
+    pub fn collect(
+        &mut self,
+        now: Nanos,
+        polling: Polling,
+        queues: &mut Queues,
+        sink: &mut impl Sink,
+    ) -> usize {
         if self.door.lobby.doorbell.is_ringing() || self.has_recalls() {
             self.attend(polling, queues);
         }
@@ -105,9 +115,9 @@ impl Roster {
             return 0;
         }
         if polling == Polling::Stop || now >= self.next_sweep {
-            self.sweep(now, polling);
+            self.sweep(now, polling, queues);
         }
-        self.read_polled(now, queues)
+        self.read_polled(now, queues, sink)
     }
 
     /// Starts to poll the clients that have rung or been recalled.
@@ -116,7 +126,9 @@ impl Roster {
         for id in rung.drain(..) {
             self.end_hold(id);
             self.poll(id);
+            self.claim_class(id, queues);
         }
+        self.behind = false;
         self.door.lobby.doorbell.answer(|id| rung.push(id));
         for id in rung.drain(..) {
             if self.entries.get(id).is_none_or(Option::is_none) {
@@ -132,9 +144,27 @@ impl Roster {
                     entry.seat.set_parked(false);
                 }
                 self.poll(id);
+                self.claim_class(id, queues);
             }
         }
         self.recalled = rung;
+    }
+
+    /// Makes a client the owner of its class, if the present one is idle.
+    #[inline]
+    fn claim_class(&mut self, id: ClientId, queues: &mut Queues) {
+        let seat = &seated(&mut self.entries, id).seat;
+        if !seat.would_own() {
+            return;
+        }
+        if let Some(owner) = queues.tokens.find_owner(seat.class()) {
+            let entry = seated(&mut self.entries, owner);
+            if entry.polled || entry.held_until.is_some() || self.countdowns[owner] > 1 {
+                return;
+            }
+            entry.seat.disown(queues);
+        }
+        seated(&mut self.entries, id).seat.own(queues);
     }
 
     /// Seats every client that has joined.
@@ -166,24 +196,32 @@ impl Roster {
     }
 
     /// Parks clients. Each is read once more, in this scan, before it leaves the list.
-    fn sweep(&mut self, now: Nanos, polling: Polling) {
-        let mut parked_any = false;
-        for &id in &self.polled {
+    fn sweep(&mut self, now: Nanos, polling: Polling, queues: &mut Queues) {
+        let (mut threads, mut processes) = (None, None);
+        for index in 0..self.polled.len() {
+            let id = self.polled[index];
+            self.claim_class(id, queues);
             let entry = seated(&mut self.entries, id);
             let heard = std::mem::take(&mut entry.heard);
             if !entry.seat.is_parked() && (!heard || polling == Polling::Stop) {
                 entry.seat.set_parked(true);
-                parked_any = true;
+                let kind = match entry.seat.is_guest() {
+                    true => &mut processes,
+                    false => &mut threads,
+                };
+                *kind = Some(entry.seat.fences());
             }
         }
-        if parked_any {
-            Parked::settle();
-        }
+        threads
+            .into_iter()
+            .chain(processes)
+            .for_each(Fences::settle);
         self.next_sweep = Nanos(now.0.saturating_add(SWEEP));
     }
 
-    fn read_polled(&mut self, now: Nanos, queues: &mut Queues) -> usize {
-        let (mut collected, mut kept) = (0, 0);
+    fn read_polled(&mut self, now: Nanos, queues: &mut Queues, sink: &mut impl Sink) -> usize {
+        let (mut collected, mut kept, mut served) = (0, 0, 0);
+        queues.budget = BUDGET;
         for &id in self.polled.iter().take(FETCH_AHEAD) {
             seated(&mut self.entries, id).seat.prefetch();
         }
@@ -192,18 +230,31 @@ impl Roster {
                 seated(&mut self.entries, ahead).seat.prefetch();
             }
             let id = self.polled[index];
-            let (count, stays) = self.read(id, now, queues);
+            let had_budget = queues.budget > 0;
+            let (count, stays) = self.read(id, now, queues, sink);
             collected += count;
             self.polled[kept] = id;
             kept += usize::from(stays);
+            if had_budget {
+                served = kept;
+            }
         }
         self.polled.truncate(kept);
+        if self.behind {
+            self.polled.rotate_left(served);
+        }
         collected
     }
 
     /// Returns how many requests a polled client had, and whether it is still polled.
     #[inline]
-    fn read(&mut self, id: ClientId, now: Nanos, queues: &mut Queues) -> (usize, bool) {
+    fn read(
+        &mut self,
+        id: ClientId,
+        now: Nanos,
+        queues: &mut Queues,
+        sink: &mut impl Sink,
+    ) -> (usize, bool) {
         let entry = seated(&mut self.entries, id);
         let seat = &mut entry.seat;
         let (capacity, queued) = (seat.capacity(), self.countdowns[id] - 1);
@@ -216,13 +267,16 @@ impl Roster {
         let count = if seat.is_backed_up() {
             0
         } else {
-            seat.collect(now, room, queues)
+            seat.collect(now, room, queues, sink)
         };
         self.countdowns[id] += count as u64;
         entry.heard |= count > 0;
         if seat.is_one_class() && count == room {
             self.margin = self.margin.min(capacity / 2);
             self.hold(id, capacity as u64 / 2);
+        } else if queues.budget == 0 && seat.is_guest() {
+            self.behind = true;
+            return (count, true);
         } else if seat.leaving && seat.is_counted() && self.countdowns[id] > 1 {
             self.hold(id, 0);
         } else if seat.leaving {
@@ -282,7 +336,7 @@ impl Roster {
     pub fn report_drop(&mut self, ticket: Ticket) {
         if ticket.client() != HOLDER {
             let entry = seated(&mut self.entries, ticket.client());
-            entry.seat.report_drop();
+            entry.seat.report_drops(1);
         }
     }
 
@@ -310,13 +364,30 @@ impl Roster {
         }
     }
 
-    /// Refuses all later requests, and stages those that are still in mailboxes.
+    /// Refuses all later requests, and stages those that are still in the mailboxes of threads.
     pub fn close(&mut self, queues: &mut Queues) {
-        self.door.close();
-        self.admit(queues);
-        for Entry { seat, .. } in self.entries.iter_mut().flatten() {
-            seat.stage(seat.capacity(), &mut queues.staged);
+        let lobby = self.door.lobby.clone();
+        let _closing = lobby.closing();
+        if !lobby.close() {
+            return;
         }
+        self.seats().for_each(Seat::refuse);
+        // After this, a send is either in its mailbox, or finds the lobby closed.
+        Fences::among_threads().settle();
+        self.admit(queues);
+        for seat in self.seats() {
+            if !seat.is_guest() {
+                seat.stage(seat.capacity(), &mut queues.staged, std::convert::identity);
+            }
+            seat.sign_off();
+        }
+    }
+
+    fn seats(&mut self) -> impl Iterator<Item = &mut Seat> {
+        self.entries
+            .iter_mut()
+            .flatten()
+            .map(|entry| &mut entry.seat)
     }
 
     /// Forgets every client. No packet of theirs may be left.
@@ -324,6 +395,20 @@ impl Roster {
         self.entries.fill_with(|| None);
         self.polled.clear();
         self.recalled.clear();
+        self.behind = false;
+    }
+}
+
+impl Drop for Roster {
+    fn drop(&mut self) {
+        let lobby = self.door.lobby.clone();
+        let _closing = lobby.closing();
+        lobby.close();
+        self.seats().for_each(|seat| seat.sign_off());
+        self.door
+            .arrivals
+            .try_iter()
+            .for_each(|seat| seat.sign_off());
     }
 }
 

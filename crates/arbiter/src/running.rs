@@ -61,7 +61,7 @@ impl<S: Sink + Send + 'static> Running<S> {
     /// Stops at once, [closes](Arbiter::close) the arbiter, and returns the sink.
     ///
     /// # Panics
-    /// If the sink panicked in the arbiter's thread, with its panic.
+    /// If the sink has panicked. The arbiter closed then, and handed nothing back.
     pub fn stop(self) -> S {
         self.finish(Duration::ZERO)
     }
@@ -71,7 +71,10 @@ impl<S: Sink + Send + 'static> Running<S> {
     pub fn finish(self, timeout: Duration) -> S {
         const RETRY: u64 = 50_000;
         self.runner.stop();
-        let mut desk = self.closer.take().expect("only this call takes the desk");
+        let mut desk = self
+            .closer
+            .take()
+            .expect("the sink panicked in a client's thread");
         let deadline = clock::now().saturating_add(clock::nanos(timeout));
         let mut now = clock::now();
         while now < deadline {

@@ -1,40 +1,20 @@
 //! What the arbiter keeps for one client, and how it reads that client's mailbox.
 
-use std::sync::Arc;
+use std::convert::identity;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
-use std::sync::atomic::{AtomicBool, AtomicU64};
 
-use fairwire_mailbox::{Consumer, LINE, Parked};
+use fairwire_mailbox::{Consumer, Fences, LINE};
 use fairwire_sched::{ClassId, Dropped, Nanos, Packet, Scheduler};
 
-use crate::Options;
 use crate::bundle::Bundles;
+use crate::guest::Visit;
 use crate::options::Feeds;
 use crate::reply::Outbox;
 use crate::request::{FlowSlot, Slot};
+use crate::status::Status;
 use crate::ticket::{ClientId, Ticket};
 use crate::token::{Token, Tokens, renamed};
-
-/// The cache line that a client reads at each send. It is written only when something changes.
-#[repr(align(64))]
-pub(crate) struct Status {
-    pub parked: Parked,
-    pub drops: AtomicU64,
-    /// Replies are waiting for room, so a parked client must ring when it has read some.
-    pub backed_up: AtomicBool,
-    pub left: AtomicBool,
-}
-
-impl Status {
-    pub fn new() -> Self {
-        Self {
-            parked: Parked::new(true),
-            drops: AtomicU64::new(0),
-            backed_up: AtomicBool::new(false),
-            left: AtomicBool::new(false),
-        }
-    }
-}
+use crate::{Options, Sink};
 
 /// The scheduler, and what goes with it when requests are collected.
 pub(crate) struct Queues {
@@ -44,6 +24,8 @@ pub(crate) struct Queues {
     pub bundles: Bundles,
     /// Requests on their way from a mailbox, if they can't go straight to the scheduler.
     pub staged: Vec<Packet<Ticket>>,
+    /// What is left of this scan's work for guests.
+    pub budget: usize,
 }
 
 /// Turns a client's slots into packets with no branch: a class is `(named & mask) | fixed`.
@@ -55,14 +37,14 @@ struct Decoder {
 
 impl Decoder {
     #[inline(always)]
-    fn packet<H>(self, slot: Slot, handle: H) -> Packet<H> {
+    fn packet<H>(self, slot: Slot, handle: H, charge: impl Fn(u32) -> u32) -> Packet<H> {
         let class = ClassId(slot.class().0 & self.mask | self.fixed);
-        Packet::new(handle, class, slot.len())
+        Packet::new(handle, class, charge(slot.len()))
     }
 }
 
 pub(crate) struct Seat {
-    mailbox: Consumer,
+    pub mailbox: Consumer,
     decoder: Decoder,
     ticket: Ticket,
     /// The client's blank token, unless each of its tickets must be stored.
@@ -73,7 +55,9 @@ pub(crate) struct Seat {
     /// How many words the last read found.
     expected: usize,
     options: Options,
-    status: Arc<Status>,
+    status: Box<Status>,
+    drops: u64,
+    guest: Option<Box<Visit>>,
     parked: bool,
     pub replies: Option<Box<Outbox>>,
     pub leaving: bool,
@@ -85,7 +69,7 @@ impl Seat {
         options: Options,
         (mailbox, with_flows): (Consumer, bool),
         replies: Option<Outbox>,
-        status: Arc<Status>,
+        status: Status,
     ) -> Self {
         let (mask, ClassId(fixed)) = match options.feeds {
             Feeds::OwnClass(_) => (0, Slot::NO_CLASS),
@@ -101,11 +85,34 @@ impl Seat {
             half: None,
             expected: 0,
             options,
-            status,
+            status: Box::new(status),
+            drops: 0,
+            guest: None,
             parked: true,
             replies: replies.map(Box::new),
             leaving: false,
         }
+    }
+
+    pub fn for_guest(self, visit: Visit) -> Self {
+        Self {
+            guest: Some(Box::new(visit)),
+            ..self
+        }
+    }
+
+    #[inline]
+    pub fn is_guest(&self) -> bool {
+        self.guest.is_some()
+    }
+
+    pub fn ticket(&self) -> Ticket {
+        self.ticket
+    }
+
+    /// The class of a client of one class.
+    pub fn class(&self) -> ClassId {
+        ClassId(self.decoder.fixed)
     }
 
     pub fn id(&self) -> ClientId {
@@ -128,14 +135,29 @@ impl Seat {
         };
     }
 
-    /// Removes the client's own class. It stays only if a client of many classes has used it.
-    pub fn close(self, queues: &mut Queues) {
-        let class = ClassId(self.decoder.fixed);
-        if let Some(token) = self.token {
-            queues.tokens.revoke(token, class);
+    /// Whether the client would be served faster as the owner of its class.
+    #[inline]
+    pub fn would_own(&self) -> bool {
+        self.token.is_none() && self.is_one_class() && self.options.aggregate == 0
+    }
+
+    /// Takes the class, if it has no owner.
+    pub fn own(&mut self, queues: &mut Queues) {
+        self.token = queues.tokens.own(self.ticket, self.class());
+    }
+
+    /// Gives back the client's blank token. If it owns its class, it must have no packets there.
+    pub fn disown(&mut self, queues: &mut Queues) {
+        if let Some(token) = self.token.take() {
+            queues.tokens.revoke(token, self.class());
         }
+    }
+
+    /// Removes the client's own class. It stays only if a client of many classes has used it.
+    pub fn close(mut self, queues: &mut Queues) {
+        self.disown(queues);
         if let Feeds::OwnClass(_) = self.options.feeds {
-            let _ = queues.scheduler.remove_class(class);
+            let _ = queues.scheduler.remove_class(self.class());
         }
     }
 
@@ -168,16 +190,40 @@ impl Seat {
         }
     }
 
-    /// Learns whether the client has gone. If it has, its last request can now be read.
-    pub fn check_presence(&mut self) {
-        if self.status.left.load(Acquire) {
-            (self.leaving, self.replies) = (true, None);
-        }
+    /// What must be settled once the client has been parked.
+    pub fn fences(&self) -> Fences {
+        self.status.parked.fences()
     }
 
-    pub fn report_drop(&self) {
-        let drops = &self.status.drops;
-        drops.store(drops.load(Relaxed) + 1, Relaxed);
+    /// Learns whether the client has gone. If it has, its last request can now be read.
+    pub fn check_presence(&mut self) {
+        let gone = self.status.gone.load(Acquire);
+        if gone == 0 || self.leaving {
+            return;
+        }
+        let has_frames = gone == Status::LEFT && !self.options.grants;
+        let allowance = if has_frames { self.capacity() } else { 0 };
+        if let Some(guest) = &mut self.guest {
+            guest.allowance = allowance;
+        }
+        (self.leaving, self.replies) = (true, None);
+    }
+
+    /// Refuses later sends, and has one that is under way call.
+    pub fn refuse(&mut self) {
+        self.status.close();
+        self.set_parked(true);
+    }
+
+    /// Tells a client that has been refused where the arbiter stopped reading.
+    pub fn sign_off(&self) {
+        self.status.close();
+        (self.status.taken).store(self.mailbox.position() as u64, Relaxed);
+    }
+
+    pub fn report_drops(&mut self, count: u64) {
+        self.drops += count;
+        self.status.drops.store(self.drops, Relaxed);
     }
 
     /// Posts the client's replies, and says whether some found no room.
@@ -187,8 +233,8 @@ impl Seat {
             return false;
         };
         let backed_up = replies.post() > 0;
-        if self.status.backed_up.load(Relaxed) != backed_up {
-            self.status.backed_up.store(backed_up, Relaxed);
+        if self.status.backed_up.load(Relaxed) != u64::from(backed_up) {
+            self.status.backed_up.store(backed_up.into(), Relaxed);
         }
         backed_up
     }
@@ -205,20 +251,46 @@ impl Seat {
 
     /// Moves up to `max` requests from the mailbox to the scheduler, and returns how many.
     #[inline]
-    pub fn collect(&mut self, now: Nanos, max: usize, queues: &mut Queues) -> usize {
+    pub fn collect(
+        &mut self,
+        now: Nanos,
+        max: usize,
+        queues: &mut Queues,
+        sink: &mut impl Sink,
+    ) -> usize {
+        let Some(mut guest) = self.guest.take() else {
+            return self.collect_charging(now, max, queues, identity);
+        };
+        let count = guest.collect(self, now, max, queues, sink);
+        self.guest = Some(guest);
+        count
+    }
+
+    /// The same, with `charge` to turn each request's length into the packet's.
+    #[inline]
+    pub fn collect_charging(
+        &mut self,
+        now: Nanos,
+        max: usize,
+        queues: &mut Queues,
+        charge: impl Fn(u32) -> u32 + Copy,
+    ) -> usize {
         let (Some(token), false) = (self.token, self.with_flows) else {
-            return self.collect_in_stages(now, max, queues);
+            self.stage(max, &mut queues.staged, charge);
+            return self.enqueue_staged(now, queues);
         };
         let decoder = self.decoder;
         self.expected = self.mailbox.take(max, |words| {
-            let packet = move |slot: Slot| decoder.packet(slot, token.for_packet(slot.handle()));
+            let packet =
+                move |slot: Slot| decoder.packet(slot, token.for_packet(slot.handle()), charge);
             (queues.scheduler).enqueue(now, words.map(Slot).map(packet), &mut queues.dropped);
         });
         self.expected
     }
 
-    fn collect_in_stages(&mut self, now: Nanos, max: usize, queues: &mut Queues) -> usize {
-        let count = self.stage(max, &mut queues.staged);
+    /// Moves the staged requests, which are this client's, to the scheduler. Returns how many.
+    pub fn enqueue_staged(&mut self, now: Nanos, queues: &mut Queues) -> usize {
+        let count = queues.staged.len();
         if count == 0 {
             return 0;
         }
@@ -233,10 +305,16 @@ impl Seat {
         count
     }
 
-    /// Moves up to `max` requests from the mailbox to `staged`, and returns how many.
-    pub fn stage(&mut self, max: usize, staged: &mut Vec<Packet<Ticket>>) -> usize {
-        let (before, decoder, ticket) = (staged.len(), self.decoder, self.ticket);
-        let packet = |slot: Slot| decoder.packet(slot, ticket.for_packet(slot.handle()));
+    /// Moves up to `max` requests from the mailbox to `staged`.
+    #[inline(never)]
+    pub fn stage(
+        &mut self,
+        max: usize,
+        staged: &mut Vec<Packet<Ticket>>,
+        charge: impl Fn(u32) -> u32 + Copy,
+    ) {
+        let (decoder, ticket) = (self.decoder, self.ticket);
+        let packet = |slot: Slot| decoder.packet(slot, ticket.for_packet(slot.handle()), charge);
         let words = max << usize::from(self.with_flows);
         self.expected = self.mailbox.take(words, |words| {
             if !self.with_flows {
@@ -245,14 +323,9 @@ impl Seat {
             for word in words {
                 match self.half.take() {
                     None => self.half = Some(Slot(word)),
-                    Some(slot) => staged.push(Packet {
-                        flow: FlowSlot(word).flow(),
-                        ecn: FlowSlot(word).ecn(),
-                        ..packet(slot)
-                    }),
+                    Some(slot) => staged.push(FlowSlot(word).onto(packet(slot))),
                 }
             }
         });
-        staged.len() - before
     }
 }

@@ -1,6 +1,9 @@
 //! Where packets go when the arbiter is done with them.
 
-use fairwire_sched::{Departure, Dropped};
+use fairwire_mailbox::Parcel;
+use fairwire_sched::{ClassId, Departure, Dropped, Nanos};
+
+use crate::{Reply, Request};
 
 /// Takes what a scan releases or drops, in the thread that runs the scan.
 ///
@@ -25,6 +28,18 @@ pub trait Sink {
     fn is_jammed(&mut self) -> bool {
         false
     }
+
+    /// Copies a frame that a [`guest`](crate::guest) hands over, and returns the request for the
+    /// copy, which is queued in `class`. `None` drops the frame.
+    fn adopt(&mut self, _frame: Parcel<'_>, _class: ClassId, _now: Nanos) -> Option<Request> {
+        None
+    }
+
+    /// For the accounts: the arbiter has collected so many requests for grants from a guest.
+    fn asked(&mut self, _requests: usize) {}
+
+    /// For the accounts: a grant or a drop is on its way back to a client.
+    fn replied(&mut self, _reply: Reply) {}
 }
 
 /// Keeps a record of everything, for tests and simulations.

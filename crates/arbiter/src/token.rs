@@ -6,14 +6,14 @@
 //! | kind | for | the rest is found |
 //! |---|---|---|
 //! | routed | up to 63 clients of many classes | by a short number in the token |
-//! | owned | the first client of one class in each class | by the packet's class |
+//! | owned | one client of one class in each class | by the packet's class |
 //! | stored | every other client, aggregates, and large handles | in a table with an entry a packet |
 
 use fairwire_sched::{ClassId, Departure, Packet};
 
 use crate::Request;
 use crate::request::Slot;
-use crate::ticket::{HOLDER, Ticket};
+use crate::ticket::{ClientId, HOLDER, Ticket};
 
 const ROUTES: usize = 64;
 
@@ -123,6 +123,11 @@ impl Tokens {
             *owner = Some(blank);
             Token(Token::OWNED | Token::grant_flag(blank))
         })
+    }
+
+    /// The client that owns a class.
+    pub fn find_owner(&self, class: ClassId) -> Option<ClientId> {
+        (self.owners.get(class.index()).copied().flatten()).map(Ticket::client)
     }
 
     /// Takes back a client's blank token. Packets that still carry its route become the holder's.

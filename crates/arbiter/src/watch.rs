@@ -11,6 +11,7 @@
 
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{AcqRel, Relaxed, SeqCst};
 #[cfg(not(loom))]
@@ -48,6 +49,16 @@ impl<S: Sink> Desk<S> {
         }
         self.arbiter.next_departure()
     }
+}
+
+/// Works at the desk, unless the arbiter has stopped. A panic leaves the scan half done, so it stops
+/// the arbiter: the clients find it closed, and whoever waits for it wakes.
+#[inline]
+fn work_at<S, T>(desk: &mut Option<Desk<S>>, work: impl FnOnce(&mut Desk<S>) -> T) -> Option<T> {
+    catch_unwind(AssertUnwindSafe(|| desk.as_mut().map(work))).unwrap_or_else(|panic| {
+        *desk = None;
+        resume_unwind(panic)
+    })
 }
 
 /// What the thread and the clients share.
@@ -119,7 +130,7 @@ impl<S: Sink + Send> Attendant for Watch<S> {
             return;
         }
         let needs_thread = match self.desk.try_lock() {
-            Some(mut desk) => desk.as_mut().is_some_and(|desk| self.stand_in(desk)),
+            Some(mut desk) => work_at(&mut desk, |desk| self.stand_in(desk)) == Some(true),
             None => true,
         };
         if needs_thread {
@@ -154,8 +165,7 @@ impl<S: Sink + Send> Queue for Sentry<S> {
         if watch.called.load(Relaxed) && watch.called.swap(false, AcqRel) {
             self.spin_until = now.saturating_add(self.spin);
         }
-        let mut guard = watch.desk.try_lock();
-        let Some(Some(desk)) = guard.as_deref_mut() else {
+        let Some(mut guard) = watch.desk.try_lock() else {
             // A client is finishing a scan.
             return Polled {
                 packets: 0,
@@ -167,26 +177,30 @@ impl<S: Sink + Send> Queue for Sentry<S> {
         } else {
             Polling::Stop
         };
-        let scan = (desk.arbiter).scan_and(polling, Nanos(now), &mut desk.sink);
-        if scan.collected > 0 {
-            self.spin_until = now.saturating_add(self.spin);
-        }
-        desk.alarm = desk.due(now);
-        self.deadline = desk.alarm.map(|alarm| alarm.0);
-        let is_jammed = desk.sink.is_jammed();
-        let is_paused = is_jammed || desk.sink.room() == 0;
-        self.behind = !is_paused && self.deadline.is_some_and(|due| due <= now);
-        let mut more = self.behind || polling == Polling::Continue || now < self.spin_until;
-        // A jammed sink leaves mailboxes unread, and the deadline brings the thread back to them.
-        if !more && !is_jammed {
-            watch.asleep.store(true, Relaxed);
-            fence(SeqCst);
-            more = desk.arbiter.active_clients() > 0 || self.clients.0.doorbell.is_ringing();
-        }
-        Polled {
-            packets: scan.collected,
-            more,
-        }
+        self.deadline = None;
+        let turn = |desk: &mut Desk<S>| {
+            let scan = (desk.arbiter).scan_and(polling, Nanos(now), &mut desk.sink);
+            if scan.collected > 0 {
+                self.spin_until = now.saturating_add(self.spin);
+            }
+            desk.alarm = desk.due(now);
+            self.deadline = desk.alarm.map(|alarm| alarm.0);
+            let is_jammed = desk.sink.is_jammed();
+            let is_paused = is_jammed || desk.sink.room() == 0;
+            self.behind = !is_paused && self.deadline.is_some_and(|due| due <= now);
+            let mut more = self.behind || polling == Polling::Continue || now < self.spin_until;
+            // A jammed sink leaves mailboxes unread, and the deadline brings the thread back to them.
+            if !more && !is_jammed {
+                watch.asleep.store(true, Relaxed);
+                fence(SeqCst);
+                more = desk.arbiter.active_clients() > 0 || self.clients.0.doorbell.is_ringing();
+            }
+            Polled {
+                packets: scan.collected,
+                more,
+            }
+        };
+        work_at(&mut guard, turn).unwrap_or_default()
     }
 
     fn deadline(&self) -> Option<u64> {

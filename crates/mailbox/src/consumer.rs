@@ -3,7 +3,8 @@
 use std::num::NonZeroU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-use crate::slots::{LINE, Slots};
+use crate::LINE;
+use crate::slots::Slots;
 use crate::sync::AtomicU64;
 
 /// The most words in one run. The next run is fetched while the caller works on this one.
@@ -16,7 +17,7 @@ pub struct Consumer {
     head: usize,
 }
 
-/// A run of words, read in place.
+/// A run of words, read in place and each once. Only a producer that breaks the rules makes one zero.
 pub struct Words<'a>(std::slice::Iter<'a, AtomicU64>);
 
 impl Iterator for Words<'_> {
@@ -44,6 +45,12 @@ impl Consumer {
     #[inline]
     pub fn capacity(&self) -> usize {
         self.slots.capacity()
+    }
+
+    /// How many words have been taken. The count wraps.
+    #[inline]
+    pub fn position(&self) -> usize {
+        self.head
     }
 
     /// Whether there is nothing to read.

@@ -12,6 +12,9 @@
 //! [`Parked`], and then that producer rings a [`Doorbell`]. A consumer with nothing to do blocks on
 //! an [`Alarm`].
 //!
+//! Between two processes, the same ends are cut from one shared [`Memory`], and a [`Wire`] takes
+//! the place of the alarm.
+//!
 //! ```
 //! use std::num::NonZeroU64;
 //!
@@ -22,25 +25,34 @@
 //! ```
 
 mod alarm;
+mod block;
 mod consumer;
 mod doorbell;
+mod memory;
 mod parked;
 mod producer;
 mod read_limit;
 mod slots;
+mod span;
 mod sync;
+mod wire;
 
 pub use alarm::Alarm;
+pub use block::LINE;
 pub use consumer::{Consumer, Words};
 pub use doorbell::Doorbell;
-pub use parked::Parked;
+pub use memory::Memory;
+pub use parked::{Fences, Parked};
 pub use producer::{Full, Producer};
 pub use read_limit::ReadLimit;
-pub use slots::{LINE, MAX_CAPACITY};
+pub use slots::MAX_CAPACITY;
+pub use span::{Buffers, Parcel, Word};
+pub use wire::Wire;
 
 /// Makes an empty mailbox. `capacity` is rounded up to a power of two, and kept between two cache
 /// lines and [`MAX_CAPACITY`].
 pub fn mailbox(capacity: usize) -> (Producer, Consumer) {
-    let slots = slots::Slots::new(capacity);
+    let bytes = Memory::for_words(slots::Slots::rounded(capacity));
+    let slots = Memory::private(bytes).slots(capacity);
     (Producer::new(slots.clone()), Consumer::new(slots))
 }

@@ -3,7 +3,8 @@
 use std::num::NonZeroU64;
 use std::sync::atomic::Ordering::{Acquire, Release};
 
-use crate::slots::{LINE, Slots};
+use crate::LINE;
+use crate::slots::Slots;
 
 /// Slots written between two checkpoints.
 const STRETCH: usize = 4 * LINE;
@@ -43,6 +44,12 @@ impl Producer {
     /// The number of slots.
     pub fn capacity(&self) -> usize {
         self.slots.capacity()
+    }
+
+    /// How many words have been appended. The count wraps.
+    #[inline]
+    pub fn position(&self) -> usize {
+        self.tail
     }
 
     /// Appends a word, which the consumer can see at once.

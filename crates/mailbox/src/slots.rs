@@ -1,44 +1,41 @@
 //! The memory of a mailbox: an array of words, aligned to a cache line.
 //!
 //! It holds no pointer, position or header, all zeros is the empty mailbox, and no content can
-//! make either side step outside it. So it may as well be a mapping that two processes share.
+//! make either side step outside it. So it is the same in a mapping that two processes share.
 #![allow(unsafe_code)]
 
-use std::sync::Arc;
-
+use crate::block::LINE;
+use crate::span::Span;
 use crate::sync::AtomicU64;
-
-/// The slots in a cache line. Under loom a line is shorter, to keep the models small.
-pub const LINE: usize = if cfg!(loom) { 2 } else { 8 };
 
 /// The most slots that a mailbox can have.
 pub const MAX_CAPACITY: usize = 1 << 24;
 
-#[derive(Default)]
-#[repr(C)]
-#[cfg_attr(not(loom), repr(align(64)))]
-struct Line([AtomicU64; LINE]);
-
 /// The slots, addressed by positions that only grow, and wrap with `usize`.
 #[derive(Clone)]
-pub(crate) struct Slots(Arc<[Line]>);
+pub(crate) struct Slots(Span);
 
 impl Slots {
-    pub fn new(capacity: usize) -> Self {
-        let lines = capacity.clamp(2 * LINE, MAX_CAPACITY).next_power_of_two() / LINE;
-        Self((0..lines).map(|_| Line::default()).collect())
+    /// The capacity that a mailbox gets when it asks for this one.
+    pub fn rounded(capacity: usize) -> usize {
+        capacity.clamp(2 * LINE, MAX_CAPACITY).next_power_of_two()
+    }
+
+    pub fn new(span: Span) -> Self {
+        assert!(span.lines().len().is_power_of_two());
+        Self(span)
     }
 
     #[inline]
     pub fn all(&self) -> &[AtomicU64] {
         // SAFETY: a `Line` is exactly `LINE` words with no padding, so the lines are one array of
         // words, which lives as long as `self`.
-        unsafe { std::slice::from_raw_parts(self.0.as_ptr().cast(), self.capacity()) }
+        unsafe { std::slice::from_raw_parts(self.0.lines().as_ptr().cast(), self.capacity()) }
     }
 
     #[inline]
     pub fn capacity(&self) -> usize {
-        self.0.len() * LINE
+        self.0.lines().len() * LINE
     }
 
     #[inline]
@@ -56,7 +53,7 @@ impl Slots {
     #[inline]
     pub fn line(&self, position: usize) -> &[AtomicU64; LINE] {
         // SAFETY: the index is below the capacity, which is `LINE` times the number of lines.
-        unsafe { &self.0.get_unchecked(self.index(position) / LINE).0 }
+        unsafe { &self.0.lines().get_unchecked(self.index(position) / LINE).0 }
     }
 
     /// Starts to fetch the lines that hold `words` slots from `position` on.

@@ -1,6 +1,6 @@
 //! Every interleaving that loom can find. A lost wake-up shows as a deadlock.
 
-use fairwire_mailbox::{Alarm, Consumer, Doorbell, Parked, mailbox};
+use fairwire_mailbox::{Alarm, Consumer, Doorbell, Fences, Parked, mailbox};
 use loom::cell::UnsafeCell;
 use loom::sync::Arc;
 use loom::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -117,7 +117,7 @@ fn a_consumer_that_parks_and_blocks_misses_no_word() {
         while words.len() < 2 {
             if polled {
                 parked.set(true);
-                Parked::settle();
+                Fences::among_threads().settle();
                 words.extend(take_all(&mut consumer));
                 polled = false;
             } else {

@@ -3,7 +3,7 @@
 use std::thread;
 use std::time::{Duration, Instant};
 
-use fairwire_mailbox::{Alarm, Parked, mailbox};
+use fairwire_mailbox::{Alarm, Fences, Parked, mailbox};
 
 use crate::word;
 
@@ -29,7 +29,7 @@ fn a_consumer_that_blocks_whenever_it_can_gets_every_word_in_order() {
         let mut next = 1;
         while next <= WORDS {
             parked.set(true);
-            Parked::settle();
+            Fences::among_threads().settle();
             if consumer.is_empty() {
                 let start = Instant::now();
                 alarm.wait(Some(LOST));
