@@ -102,6 +102,7 @@ impl Depot {
             shelf: index as u8,
             offload: Offload::default(),
             stamp: 0,
+            origin: Default::default(),
         };
         // SAFETY: the slot is inside the mapping and has no owner yet. A stray `claim` touches
         // only its flag, which is left alone here.

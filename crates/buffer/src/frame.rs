@@ -30,7 +30,19 @@ pub(crate) struct Descriptor {
     pub shelf: u8,
     pub offload: Offload,
     pub stamp: u64,
+    pub origin: Origin,
 }
+
+/// What the host knew of a frame that one of its own programs sent. The default is nothing.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Origin {
+    /// The mark from `SO_MARK` or the firewall.
+    pub mark: u32,
+    /// The receiving port's own note of who sent it.
+    pub sender: u32,
+}
+
+const _: () = assert!(size_of::<Slot>() == 64);
 
 /// A frame's bytes, in a buffer of the pool. It dereferences to them.
 ///
@@ -76,6 +88,7 @@ impl Frame {
         descriptor.len = len as u32;
         descriptor.offload = Offload::default();
         descriptor.stamp = 0;
+        descriptor.origin = Origin::default();
     }
 
     /// Gives up the buffer without freeing it: its shelf and handle.
@@ -123,6 +136,18 @@ impl Frame {
     #[inline]
     pub fn set_offload(&mut self, offload: Offload) {
         self.descriptor_mut().offload = offload;
+    }
+
+    /// What the sending host knew of the frame.
+    #[inline]
+    pub fn origin(&self) -> Origin {
+        self.descriptor().origin
+    }
+
+    /// Sets what the sending host knew of the frame.
+    #[inline]
+    pub fn set_origin(&mut self, origin: Origin) {
+        self.descriptor_mut().origin = origin;
     }
 
     /// A word that stays with the frame, such as its time of arrival. It starts as zero.

@@ -32,7 +32,7 @@ mod pool;
 mod prefetch;
 
 pub use cache::Cache;
-pub use frame::Frame;
+pub use frame::{Frame, Origin};
 pub use layout::{CHUNK, Capacity, HANDLE_BITS, MAX_FRAME};
 pub use offload::{Checksum, Offload, Segmentation};
 pub use pool::{Error, Pool};

@@ -45,6 +45,9 @@ pub struct Args {
     /// The MAC address at the address's end
     #[arg(long, value_parser = fields::mac)]
     mac: Option<[u8; 6]>,
+    /// The mark that the sending host gave the packet
+    #[arg(long, default_value = "0", value_parser = fields::mark_number)]
+    mark: u32,
     /// The flow's application, once inspection has named it
     #[arg(long, value_parser = fields::app)]
     app: Option<App>,
@@ -78,7 +81,9 @@ pub fn run(args: Args, report: &mut Report) -> anyhow::Result<()> {
             .policy(direction)
             .classifier
             .label(args.app, host.as_deref());
-        report.row(&Answer::new(&config, &source, direction, &summary, label))?;
+        report.row(&Answer::new(
+            &config, &source, direction, &summary, label, args.mark,
+        ))?;
     }
     Ok(())
 }
@@ -154,9 +159,10 @@ impl<'a> Answer<'a> {
         direction: Direction,
         summary: &Summary,
         label: Label,
+        mark: u32,
     ) -> Self {
         let policy = config.policy(direction);
-        let leaf = ClassId(policy.classifier.classify_labelled(summary, label));
+        let leaf = ClassId(policy.classifier.classify_marked(summary, label, mark));
         let upward = std::iter::successors(Some(leaf), |id| policy.tree.classes[id.index()].parent);
         let mut path: Vec<&str> = upward.map(|id| config.names.get(id)).collect();
         path.reverse();
@@ -175,7 +181,7 @@ impl<'a> Answer<'a> {
             path,
             rules: policy
                 .classifier
-                .explain(summary, label)
+                .explain(summary, label, mark)
                 .into_iter()
                 .map(winner)
                 .collect(),

@@ -2,7 +2,7 @@
 
 use std::net::IpAddr;
 
-use fairwire_packet::{App, HostPattern, Ports, Prefix, Vlan};
+use fairwire_packet::{App, HostPattern, Mark, Ports, Prefix, Vlan};
 
 use crate::spelling;
 
@@ -135,6 +135,32 @@ pub fn vlan(text: &str) -> Result<Vlan, String> {
     vlan.ok_or_else(|| {
         format!("`{text}` is not a VLAN: write an id up to 4095, or \"100.200\" or \"*.200\" for two tags")
     })
+}
+
+/// Reads a mark's number, which is hexadecimal after `0x`.
+pub fn mark_number(text: &str) -> Result<u32, String> {
+    let text = text.trim();
+    let number = match text.strip_prefix("0x").or(text.strip_prefix("0X")) {
+        Some(digits) => u32::from_str_radix(digits, 16),
+        None => text.parse(),
+    };
+    number.map_err(|_| {
+        format!("`{text}` is not a mark: write a number of up to 32 bits, such as 7 or 0x10")
+    })
+}
+
+/// Reads `value` or `value/mask`.
+pub(crate) fn mark(text: &str) -> Result<Mark, String> {
+    let (value, mask) = match text.split_once('/') {
+        Some((value, mask)) => (mark_number(value)?, mark_number(mask)?),
+        None => (mark_number(text)?, u32::MAX),
+    };
+    if value & !mask != 0 {
+        return Err(format!(
+            "no mark can match `{text}`: {value:#x} has bits outside the mask {mask:#x}"
+        ));
+    }
+    Ok(Mark { value, mask })
 }
 
 /// Reads a MAC address in any of the usual notations.

@@ -92,6 +92,7 @@ impl Config {
         let (link, wire) = link.finish()?;
         let layout = Layout::new(&classes, source)?;
         let trees = policy::trees(&wire, &classes, &layout)?;
+        warnings.of_marks(rules.first_mark, &link);
         warnings.of_classes(&classes, &layout, &trees);
         // Each stage frees what it has used up, which keeps the peak of a large file low.
         drop(classes);

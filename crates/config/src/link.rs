@@ -14,11 +14,12 @@ use crate::{Endpoint, overhead, spelling, units};
 /// The most CPUs that an affinity mask holds.
 const MAX_CPUS: usize = 1024;
 
-const KEYS: Keys<13> = Keys {
+const KEYS: Keys<14> = Keys {
     table: "[link]",
     known: [
         "rate",
         "between",
+        "egress",
         "algorithm",
         "queue",
         "limit",
@@ -37,15 +38,13 @@ const KEYS: Keys<13> = Keys {
         ("max", "rate"),
         ("interface", "between"),
         ("interfaces", "between"),
+        ("dev", "egress"),
         ("scheduler", "algorithm"),
         ("qdisc", "algorithm"),
         ("backend", "io"),
         ("cores", "cpus"),
     ],
-    unsupported: &[(
-        "egress",
-        "shape between two interfaces, with `between = [\"wan0\", \"lan0\"]`",
-    )],
+    unsupported: &[],
 };
 
 /// How frames reach the process.
@@ -75,6 +74,8 @@ pub struct Link {
     pub between: Option<[Endpoint; 2]>,
     /// Arguments for DPDK's environment, if a port is DPDK's.
     pub eal: Vec<String>,
+    /// The interface whose outgoing frames are shaped, as up, in place of `between`.
+    pub egress: Option<String>,
     /// The back end.
     pub io: Io,
     /// How long a receive queue may be left alone. `None` leaves it to [`Settings`].
@@ -92,7 +93,10 @@ pub struct Link {
 impl Link {
     /// The two ends, as they are written.
     pub fn names(&self) -> Option<[String; 2]> {
-        (self.between.as_ref()).map(|ends| ends.each_ref().map(Endpoint::to_string))
+        match &self.egress {
+            Some(name) => Some([name.clone(), "(host)".into()]),
+            None => (self.between.as_ref()).map(|ends| ends.each_ref().map(Endpoint::to_string)),
+        }
     }
 
     /// The latency that holds.
@@ -115,7 +119,9 @@ pub(crate) struct LinkDraft {
     at: Option<u32>,
     seen: [bool; KEYS.known.len()],
     link: Link,
-    rates: Option<[Rate; 2]>,
+    /// Down and up as far as they are given, and where.
+    rates: Option<([Option<Rate>; 2], u32)>,
+    egress_at: u32,
     overhead: Option<Overhead>,
     inherited: Inherited,
 }
@@ -135,10 +141,29 @@ impl LinkDraft {
     }
 
     pub fn finish(self) -> Result<(Link, Wire), Problem> {
-        let rates = self.rates.ok_or_else(|| Problem {
+        let (rates, rates_at) = self.rates.ok_or_else(|| Problem {
             at: self.at,
             message: "the link needs a rate: write `rate = \"100mbit\"` under `[link]`".into(),
         })?;
+        let rates = match (rates, &self.link.egress) {
+            ([Some(down), Some(up)], _) => [down, up],
+            ([None, Some(up)], Some(_)) => [up, up],
+            (_, Some(_)) => return Err(Problem::new(rates_at, "`egress` needs the rate `up`")),
+            (_, None) => {
+                let message = "the link's rate needs both `down` and `up`, or one rate for both";
+                return Err(Problem::new(rates_at, message));
+            }
+        };
+        if self.link.egress.is_some() {
+            if self.link.between.is_some() {
+                let message = "a link has either `between` or `egress`: remove one";
+                return Err(Problem::new(self.egress_at, message));
+            }
+            if self.link.io == Io::AfXdp {
+                let message = "XDP sees no outgoing frames, so `egress` cannot use it: remove `io`";
+                return Err(Problem::new(self.egress_at, message));
+            }
+        }
         let wire = Wire {
             rates,
             overhead: self.overhead.unwrap_or(Overhead::ETHERNET),
@@ -151,7 +176,14 @@ impl LinkDraft {
     fn set(&mut self, key: &str, value: Value<'_>) -> Result<(), Problem> {
         let link = &mut self.link;
         match key {
-            "rate" => self.rates = Some(rates(value)?),
+            "rate" => {
+                let rates = value.by_direction(|text| units::rate(text).map(Some))?;
+                self.rates = Some((rates, value.at()));
+            }
+            "egress" => {
+                link.egress = Some(value.parse(crate::endpoint::interface)?);
+                self.egress_at = value.at();
+            }
             "between" => link.between = Some(endpoints(value)?),
             "eal" => link.eal = words(value)?,
             "io" => link.io = value.parse(|text| spelling::choose("io", text, &Io::NAMES))?,
@@ -167,13 +199,6 @@ impl LinkDraft {
             _ => self.inherited.set(key, value)?,
         }
         Ok(())
-    }
-}
-
-fn rates(value: Value<'_>) -> Result<[Rate; 2], Problem> {
-    match value.by_direction(|text| units::rate(text).map(Some))? {
-        [Some(down), Some(up)] => Ok([down, up]),
-        _ => Err(value.problem("the link's rate needs both `down` and `up`, or one rate for both")),
     }
 }
 

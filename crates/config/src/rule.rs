@@ -11,11 +11,13 @@ use crate::source::Problem;
 use crate::value::{Keys, Value, optional};
 use crate::warnings::Warnings;
 
-const KEYS: Keys<13> = Keys {
+const BY_MARK: &str = "have the firewall mark those packets, and match `mark`";
+
+const KEYS: Keys<14> = Keys {
     table: "a rule",
     known: [
         "order", "address", "src", "dst", "port", "src_port", "dst_port", "protocol", "dscp",
-        "vlan", "mac", "app", "host",
+        "vlan", "mac", "mark", "app", "host",
     ],
     synonyms: &[
         ("ip", "address"),
@@ -34,15 +36,13 @@ const KEYS: Keys<13> = Keys {
         ("proto", "protocol"),
         ("tos", "dscp"),
         ("vlan_id", "vlan"),
+        ("fwmark", "mark"),
         ("application", "app"),
         ("domain", "host"),
         ("hostname", "host"),
         ("sni", "host"),
     ],
-    unsupported: &[(
-        "mark",
-        "a mark does not travel on the wire; match `dscp` or `vlan`",
-    )],
+    unsupported: &[("uid", BY_MARK), ("user", BY_MARK), ("cgroup", BY_MARK)],
 };
 
 /// Where a rule was written. A rule with lists becomes several, which share a site.
@@ -65,6 +65,8 @@ pub(crate) struct Rules {
     /// The `order` and the index of each rule that has one.
     orders: Vec<(u32, u32)>,
     pub sites: Vec<RuleSite>,
+    /// Where the first rule that asks for a mark stands.
+    pub first_mark: Option<u32>,
 }
 
 impl Rules {
@@ -76,6 +78,9 @@ impl Rules {
     ) -> Result<(), Problem> {
         for (number, table) in (1..).zip(rules.items()) {
             self.expand(table, warnings)?;
+            if self.combinations.iter().any(|rule| rule.mark.is_some()) {
+                self.first_mark.get_or_insert(table.at());
+            }
             let site = RuleSite {
                 class: ClassId(class),
                 number,
@@ -176,6 +181,7 @@ fn set<'a>(
         "protocol" => fill!(protocol, value.parse(fields::protocol)),
         "dscp" => fill!(dscp, value.parse(fields::dscp)),
         "vlan" => fill!(vlan, value.parse(fields::vlan)),
+        "mark" => fill!(mark, value.parse(fields::mark)),
         "app" => fill!(app, value.parse(fields::app)),
         "host" => fill!(host, value.parse(fields::host).map(|host| list.host(host))),
         _ => fill!(mac, value.parse(fields::mac)),

@@ -8,6 +8,7 @@ use fairwire_sched::{ClassId, Tree};
 use crate::Direction;
 use crate::class::Classes;
 use crate::layout::Layout;
+use crate::link::Link;
 use crate::names::Names;
 use crate::rule::RuleSite;
 use crate::source::{Diagnostic, Problem, Source};
@@ -30,6 +31,17 @@ impl Warnings {
             self.left_out += 1;
         } else {
             self.kept.push(Problem::new(at, message()));
+        }
+    }
+
+    pub fn of_marks(&mut self, first: Option<u32>, link: &Link) {
+        if let Some(at) = first.filter(|_| link.between.is_some()) {
+            self.of_this_kind = 0;
+            self.add(at, || {
+                "a mark does not travel on the wire, so with `between` every frame's is 0: \
+                 match `dscp` or `vlan`, or use `egress`"
+                    .into()
+            });
         }
     }
 

@@ -15,8 +15,10 @@ pub(crate) mod word {
     pub const COUNT: usize = 7;
     /// Beyond the summary: the [`Label`](crate::Label) of the packet's flow.
     pub const LABEL: usize = 7;
+    /// Beyond the summary: the mark that the sending host gave the packet.
+    pub const MARK: usize = 8;
     /// In a stored rule only: a host that has yet to become a test of the label.
-    pub const UNNUMBERED_HOST: usize = 8;
+    pub const UNNUMBERED_HOST: usize = 9;
 }
 
 pub(crate) const SRC: usize = 0;

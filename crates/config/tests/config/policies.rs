@@ -28,6 +28,7 @@ fn the_links_keys_are_read() {
         "between = ['wan0', 'lan0']\nio = 'AF_XDP'\nlatency = '1.5 ms'\nwait = 'busy'\nthreads = 3\ncpus = '2-4, 8'\ninspectors = 2\neal = '--no-huge -m 64'",
     );
     let expected = Link {
+        egress: None,
         between: Some(["wan0", "lan0"].map(|name| name.parse().unwrap())),
         eal: vec!["--no-huge".into(), "-m".into(), "64".into()],
         io: Io::AfXdp,

@@ -70,6 +70,15 @@ impl Rules {
         }
     }
 
+    /// Changes the classes of the frames that have a mark.
+    fn apply_marks(&self, frames: &[Frame], summaries: &[Summary], classes: &mut [u32]) {
+        for ((frame, summary), class) in frames.iter().zip(summaries).zip(classes) {
+            if let mark @ 1.. = frame.origin().mark {
+                *class = (self.classifier).classify_marked(summary, Label::default(), mark);
+            }
+        }
+    }
+
     /// Moves control frames to the express class while its cap lasts.
     #[cold]
     fn police(&self, now: Nanos, frames: &[Frame], summaries: &[Summary], classes: &mut [u32]) {
@@ -149,6 +158,9 @@ impl Intake {
             let (summaries, classes) = (&mut self.summaries[..count], &mut classes[..count]);
             let rules = &self.rules;
             (rules.classifier).classify_frames(&mut self.parser, batch, summaries, classes);
+            if rules.classifier.reads_marks() {
+                rules.apply_marks(batch, summaries, classes);
+            }
             if let Some(naming) = &mut self.naming {
                 naming.reclassify(now, &rules.classifier, batch, summaries, classes);
             }
@@ -222,11 +234,12 @@ impl Naming {
         classes: &mut [u32],
     ) {
         self.inspection.sight(now, frames, &mut self.sightings);
-        for ((sighting, summary), class) in self.sightings.iter_mut().zip(summaries).zip(classes) {
+        let sighted = self.sightings.iter_mut().zip(frames);
+        for (((sighting, frame), summary), class) in sighted.zip(summaries).zip(classes) {
             if let Some(Sighting { label, .. }) = *sighting
                 && label != Label::default()
             {
-                *class = classifier.classify_labelled(summary, label);
+                *class = classifier.classify_marked(summary, label, frame.origin().mark);
             }
             // Control traffic is meant to overtake.
             sighting.take_if(|_| summary.is_control());

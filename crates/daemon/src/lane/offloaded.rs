@@ -152,6 +152,7 @@ fn piece(
     let mut piece = cache.alloc(segments.piece_len(first, count) as usize)?;
     segments.write_piece(frame, first, count, checksum, &mut piece);
     piece.set_stamp(frame.stamp());
+    piece.set_origin(frame.origin());
     piece.set_offload(if count.min(segments.count() - first) == 1 {
         Offload {
             checksum: whole.checksum,

@@ -12,8 +12,8 @@ use crate::wire::protocol;
 /// A rule is compared one by one with an ancestor's, so with more than this many it is not.
 const MAX_COMPARED: usize = 64;
 
-/// A summary's words, and the label.
-const WORDS: usize = word::LABEL + 1;
+/// A summary's words, the label and the mark.
+const WORDS: usize = word::MARK + 1;
 
 /// Why a rule never chooses a packet.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

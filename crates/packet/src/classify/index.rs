@@ -127,7 +127,7 @@ impl Subject for Summary {
     }
 }
 
-impl Subject for (&Summary, Label) {
+impl Subject for (&Summary, Label, u32) {
     #[inline]
     fn present(&self) -> u8 {
         self.0.present()
@@ -135,7 +135,13 @@ impl Subject for (&Summary, Label) {
 
     #[inline]
     fn range(&self, word: usize, mask: u64) -> (u64, u64) {
-        let value = self.0.words.get(word).unwrap_or(&self.1.0) & mask;
+        let &(summary, label, mark) = self;
+        let beyond = if word == word::MARK {
+            mark.into()
+        } else {
+            label.0
+        };
+        let value = summary.words.get(word).unwrap_or(&beyond) & mask;
         (value, value)
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::label::{Host, HostPattern, Hosts, Labeller, app_test};
 use super::variant::{MAX_RULES, Stored, Test, Variant};
-use super::{Ports, Prefix, Rule, Vlan};
+use super::{Mark, Ports, Prefix, Rule, Vlan};
 use crate::summary::{DST, PORT_MASK, SRC, VLAN_MASK, flag, shift, word};
 
 /// Rules in order, each with its class.
@@ -17,6 +17,7 @@ pub struct RuleList {
     hosts: Hosts,
     is_one_sided: bool,
     reads_labels: bool,
+    pub(super) reads_marks: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -57,6 +58,11 @@ impl RuleList {
         for test in of_label.into_iter().flatten() {
             self.tests.push((test, 0));
             self.reads_labels = true;
+        }
+        if let Some(Mark { value, mask }) = rule.mark.filter(|mark| mark.mask != 0) {
+            let test = Test::equal(word::MARK, 0, mask.into(), value.into());
+            self.tests.push((test, 0));
+            self.reads_marks = true;
         }
         self.tests.extend(shared_test(rule).map(|test| (test, 0)));
         for (ports, end, key) in with_ends(ports, Variant::PORT) {

@@ -24,7 +24,7 @@ use prefetch_index::prefetch_index;
 pub use flaws::Flaw;
 pub use label::{Host, HostPattern, Label};
 pub use list::RuleList;
-pub use rule::{Ports, Prefix, Rule, Vlan};
+pub use rule::{Mark, Ports, Prefix, Rule, Vlan};
 pub use variant::MAX_RULES;
 
 use crate::App;
@@ -107,6 +107,7 @@ impl Ruleset {
         let build = |direction| Classifier {
             index: Arc::new(compile::index(self, direction)),
             labeller: self.rules.labeller(),
+            reads_marks: self.rules.reads_marks,
             mirrored: false,
         };
         let down = build(Direction::Down);
@@ -128,6 +129,7 @@ impl Ruleset {
 pub struct Classifier {
     index: Arc<Index>,
     labeller: Option<Arc<Labeller>>,
+    reads_marks: bool,
     mirrored: bool,
 }
 
@@ -152,13 +154,24 @@ impl Classifier {
     /// The leaf of a packet whose flow has `label`.
     #[inline]
     pub fn classify_labelled(&self, summary: &Summary, label: Label) -> u32 {
-        self.descend(&(summary, label), |_| {})
+        self.classify_marked(summary, label, 0)
+    }
+
+    /// Whether any rule asks for a mark.
+    pub fn reads_marks(&self) -> bool {
+        self.reads_marks
+    }
+
+    /// The leaf of a packet that its host gave `mark`. The other methods take the mark as zero.
+    #[inline]
+    pub fn classify_marked(&self, summary: &Summary, label: Label, mark: u32) -> u32 {
+        self.descend(&(summary, label, mark), |_| {})
     }
 
     /// The indexes of the rules that lead the packet to its leaf, from the root down.
-    pub fn explain(&self, summary: &Summary, label: Label) -> Vec<usize> {
+    pub fn explain(&self, summary: &Summary, label: Label, mark: u32) -> Vec<usize> {
         let mut rules = Vec::new();
-        self.descend(&(summary, label), |rank| {
+        self.descend(&(summary, label, mark), |rank| {
             rules.extend(rank.rule().map(|rule| rule as usize))
         });
         rules

@@ -30,6 +30,8 @@ pub struct Rule {
     pub vlan: Option<Vlan>,
     /// The MAC address of either end.
     pub mac: Option<[u8; 6]>,
+    /// The mark that the sending host gave the packet.
+    pub mark: Option<Mark>,
     /// The flow's application.
     pub app: Option<App>,
     /// The flow's server name.
@@ -111,4 +113,13 @@ pub enum Vlan {
     Inner(u16),
     /// The first tag and the second.
     Both(u16, u16),
+}
+
+/// The marks that have `value` in the bits of `mask`. A packet without a mark has zero.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Mark {
+    /// What those bits must be.
+    pub value: u32,
+    /// The bits that count.
+    pub mask: u32,
 }

@@ -2,8 +2,8 @@ use std::collections::HashSet;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 use fairwire_packet::{
-    Branch, Classifier, Direction, Flaw, Framing, Parser, Ports, Prefix, Rule, Ruleset, Summary,
-    Vlan,
+    Branch, Classifier, Direction, Flaw, Framing, Label, Mark, Parser, Ports, Prefix, Rule,
+    Ruleset, Summary, Vlan,
 };
 use fastrand::Rng;
 
@@ -27,6 +27,10 @@ fn mac(rng: &mut Rng) -> [u8; 6] {
     [rng.u8(..2) * 2, 0, 0, 0, 0, rng.u8(..2)]
 }
 
+fn mark(rng: &mut Rng) -> u32 {
+    rng.u32(..) & 0x8000_0003
+}
+
 fn packet(rng: &mut Rng) -> Packet {
     let is_ipv4 = rng.bool();
     Packet {
@@ -36,6 +40,7 @@ fn packet(rng: &mut Rng) -> Packet {
         dscp: rng.u8(..2) * 63,
         vlans: (0..rng.usize(..4)).map(|_| rng.u16(..3)).collect(),
         macs: [mac(rng), mac(rng)],
+        mark: if rng.bool() { mark(rng) } else { 0 },
     }
 }
 
@@ -72,6 +77,10 @@ fn rule(rng: &mut Rng, symmetric: bool) -> Rule {
         dscp: sometimes(rng, 15, |rng| rng.u8(..2) * 63),
         vlan: sometimes(rng, 15, vlan),
         mac: sometimes(rng, 15, mac),
+        mark: sometimes(rng, 15, |rng| Mark {
+            value: mark(rng),
+            mask: [0, 1, 0x8000_0002, u32::MAX][rng.usize(..4)],
+        }),
         ..Rule::default()
     }
 }
@@ -133,17 +142,17 @@ fn random_trees_classify_as_the_reference_does_and_no_flawed_rule_ever_wins() {
                 let (leaf, path) = reference::classify(&written, packet, direction);
                 let context = || format!("seed {seed}, {direction}: {packet:?}");
                 assert_eq!(
-                    classifier.explain(summary, Default::default()),
+                    classifier.explain(summary, Label::default(), packet.mark),
                     path,
                     "{}",
                     context()
                 );
-                assert_eq!(
-                    (classifier.classify(summary), batched),
-                    (leaf, leaf),
-                    "{}",
-                    context()
-                );
+                let marked = classifier.classify_marked(summary, Label::default(), packet.mark);
+                assert_eq!(marked, leaf, "{}", context());
+                if packet.mark == 0 {
+                    let leaves = (classifier.classify(summary), batched);
+                    assert_eq!(leaves, (leaf, leaf), "{}", context());
+                }
                 assert!(
                     !path.iter().any(|rule| flaws.contains(rule)),
                     "{}",

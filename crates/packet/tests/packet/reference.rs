@@ -32,6 +32,7 @@ pub struct Packet {
     pub dscp: u8,
     pub vlans: Vec<u16>,
     pub macs: [[u8; 6]; 2],
+    pub mark: u32,
 }
 
 impl Packet {
@@ -78,6 +79,9 @@ impl Packet {
                 .is_none_or(|protocol| self.is_ip && protocol == self.protocol)
             && rule.dscp.is_none_or(|dscp| self.is_ip && dscp == self.dscp)
             && rule.mac.is_none_or(|mac| self.macs.contains(&mac))
+            && rule
+                .mark
+                .is_none_or(|mark| (self.mark ^ mark.value) & mark.mask == 0)
             && rule.vlan.is_none_or(|vlan| match vlan {
                 Vlan::Outer(outer) => self.vlans.first() == Some(&outer),
                 Vlan::Inner(inner) => self.vlans.get(1) == Some(&inner),
