@@ -5,10 +5,12 @@ use std::io;
 use netlink_packet_core::NLM_F_DUMP;
 use netlink_packet_route::RouteNetlinkMessage;
 use netlink_packet_route::link::{
-    InfoKind, LinkAttribute, LinkFlags, LinkInfo, LinkLayerType, LinkMessage, Prop,
+    BridgePortState, InfoBridge, InfoBridgePort, InfoData, InfoKind, InfoPortData, LinkAttribute,
+    LinkFlags, LinkInfo, LinkLayerType, LinkMessage, Prop,
 };
 
-use crate::{Error, netlink};
+use crate::Error;
+use crate::netlink::{self, Netlink};
 
 /// A network interface of the calling thread's namespace, as it was when it was looked up.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -25,6 +27,13 @@ pub struct Interface {
     pub has_carrier: bool,
     /// The index of the bridge or bond that it is a member of.
     pub master: Option<u32>,
+    /// Whether that is a bridge.
+    pub is_bridged: bool,
+    /// As a member of a bridge, it is neither blocked by spanning tree, nor isolated, nor locked.
+    pub(crate) forwards_freely: bool,
+    /// As a bridge, it goes by VLAN.
+    pub(crate) filters_vlans: bool,
+    pub(crate) address: [u8; 6],
     pub(crate) is_veth: bool,
     pub(crate) is_loopback: bool,
     is_ethernet: bool,
@@ -72,9 +81,34 @@ impl Interface {
         }
     }
 
+    /// The bridge that both interfaces are members of, as it is now.
+    pub(crate) fn bridge_of([first, second]: [&Self; 2]) -> Option<Self> {
+        let index = first
+            .master
+            .filter(|_| first.is_bridged && first.master == second.master)?;
+        list(index).ok()?.pop()
+    }
+
     /// The longest frame that it carries: the MTU, the Ethernet header and two VLAN tags.
     pub(crate) fn longest_frame(&self) -> usize {
         self.mtu + 14 + 2 * 4
+    }
+
+    fn note(&mut self, info: LinkInfo) {
+        match info {
+            LinkInfo::Kind(kind) => self.is_veth = kind == InfoKind::Veth,
+            LinkInfo::Data(InfoData::Bridge(bridge)) => {
+                self.filters_vlans = bridge.contains(&InfoBridge::VlanFiltering(true));
+            }
+            LinkInfo::PortData(InfoPortData::BridgePort(port)) => {
+                self.is_bridged = true;
+                self.forwards_freely = port
+                    .contains(&InfoBridgePort::State(BridgePortState::Forwarding))
+                    && !port.contains(&InfoBridgePort::Isolated(true))
+                    && !port.contains(&InfoBridgePort::Locked(true));
+            }
+            _ => {}
+        }
     }
 
     fn from_message(message: LinkMessage) -> Self {
@@ -91,9 +125,10 @@ impl Interface {
                 LinkAttribute::IfName(name) => interface.name = name,
                 LinkAttribute::Mtu(mtu) => interface.mtu = mtu as usize,
                 LinkAttribute::Controller(index) => interface.master = Some(index),
-                LinkAttribute::LinkInfo(info) => {
-                    interface.is_veth = info.contains(&LinkInfo::Kind(InfoKind::Veth));
+                LinkAttribute::Address(bytes) => {
+                    interface.address = bytes.try_into().unwrap_or_default()
                 }
+                LinkAttribute::LinkInfo(info) => info.into_iter().for_each(|it| interface.note(it)),
                 LinkAttribute::PropList(properties) => {
                     for property in properties {
                         if let Prop::AltIfName(name) = property {
@@ -119,4 +154,25 @@ fn list(index: u32) -> io::Result<Vec<Interface>> {
         _ => None,
     };
     Ok(answers.into_iter().filter_map(interface).collect())
+}
+
+/// The frames that an interface has dropped as they arrived, and as they left.
+pub(crate) fn drops(netlink: &Netlink, index: u32) -> io::Result<[u64; 2]> {
+    let mut link = LinkMessage::default();
+    link.header.index = index;
+    let answer = netlink
+        .request(RouteNetlinkMessage::GetLink(link), 0)?
+        .pop();
+    let Some(RouteNetlinkMessage::NewLink(link)) = answer else {
+        return Ok([0; 2]);
+    };
+    let drops = |attribute| match attribute {
+        LinkAttribute::Stats64(stats) => Some([stats.rx_dropped, stats.tx_dropped]),
+        _ => None,
+    };
+    Ok(link
+        .attributes
+        .into_iter()
+        .find_map(drops)
+        .unwrap_or_default())
 }

@@ -15,22 +15,33 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod bpf;
+mod bridge;
 pub mod capture;
+mod egress;
 mod error;
 mod exclusive;
+mod heartbeat;
 mod interface;
 mod memory;
 mod netlink;
 mod packet;
 mod port;
+mod qdisc;
 mod settings;
 mod sys;
+mod tap;
 pub mod veth;
 mod xdp;
 
+pub use bpf::Attachment;
+pub use bridge::{Bridge, BridgePort};
+pub use egress::{EgressOptions, EgressPort};
 pub use error::Error;
+pub use heartbeat::Heartbeat;
 pub use interface::Interface;
 pub use memory::MemoryPort;
 pub use packet::{PacketOptions, PacketPort};
 pub use port::{Losses, Port};
+pub use tap::TapPort;
 pub use xdp::XdpPort;

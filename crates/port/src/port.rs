@@ -5,6 +5,8 @@ use std::os::fd::BorrowedFd;
 
 use fairwire_buffer::{Cache, Frame};
 
+use crate::Heartbeat;
+
 /// Frames that a port has lost since it was opened.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Losses {
@@ -55,4 +57,9 @@ pub trait Port: Send + Sync {
 
     /// What the port has lost so far.
     fn losses(&self) -> Losses;
+
+    /// What must beat for the port to receive, if the kernel otherwise carries its traffic.
+    fn heartbeat(&self) -> Option<&Heartbeat> {
+        None
+    }
 }

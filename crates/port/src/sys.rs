@@ -7,7 +7,7 @@ use std::os::fd::{AsFd, AsRawFd};
 use libc::c_int;
 use rustix::net::sockopt;
 
-fn check(result: c_int) -> io::Result<()> {
+pub fn check(result: c_int) -> io::Result<()> {
     if result < 0 {
         Err(io::Error::last_os_error())
     } else {
@@ -78,6 +78,17 @@ pub fn has_frames_in_flight(socket: impl AsFd) -> io::Result<bool> {
     Ok(bytes > 0)
 }
 
+/// The argument of an `ioctl` about the interface `name`.
+pub fn interface_request(name: &str) -> libc::ifreq {
+    // SAFETY: the fields are integers and raw pointers, for which zero is valid.
+    let mut request: libc::ifreq = unsafe { std::mem::zeroed() };
+    let room = &mut request.ifr_name[..libc::IFNAMSIZ - 1];
+    for (to, from) in room.iter_mut().zip(name.bytes()) {
+        *to = from as libc::c_char;
+    }
+    request
+}
+
 /// Runs the ethtool command in `words` on an interface, and leaves the answer there.
 ///
 /// # Safety
@@ -85,15 +96,8 @@ pub fn has_frames_in_flight(socket: impl AsFd) -> io::Result<bool> {
 /// `words` has room for the whole of that command's answer.
 pub unsafe fn ethtool(socket: impl AsFd, index: u32, words: &mut [u32]) -> io::Result<()> {
     let name = rustix::net::netdevice::index_to_name(&socket, index)?;
-    let mut request = libc::ifreq {
-        ifr_name: [0; libc::IFNAMSIZ],
-        ifr_ifru: libc::__c_anonymous_ifr_ifru {
-            ifru_data: words.as_mut_ptr().cast(),
-        },
-    };
-    for (to, from) in request.ifr_name.iter_mut().zip(name.bytes()) {
-        *to = from as libc::c_char;
-    }
+    let mut request = interface_request(&name);
+    request.ifr_ifru.ifru_data = words.as_mut_ptr().cast();
     let fd = socket.as_fd().as_raw_fd();
     // SAFETY: the request names the interface and points at `words`, which the caller has sized.
     check(unsafe { libc::ioctl(fd, libc::SIOCETHTOOL as _, &mut request) })

@@ -13,7 +13,7 @@ use rustix::io::Errno;
 pub(super) const BATCH: usize = 16;
 
 /// What the kernel is to keep in one piece. The rest goes into pages, which are easier to find.
-const LINEAR: usize = 128;
+pub(crate) const LINEAR: usize = 128;
 
 /// Where a VLAN tag goes in a frame.
 pub(super) const TAG_OFFSET: usize = 12;

@@ -16,8 +16,9 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use fairwire_buffer::{Cache, Frame};
 use rustix::net::{AddressFamily, SocketFlags, SocketType};
 
+pub(crate) use self::batch::LINEAR;
 use self::receive::Receiver;
-use self::send::Sender;
+pub(crate) use self::send::Sender;
 use crate::error::Setup;
 use crate::exclusive::Exclusive;
 use crate::settings::{LOSSY_FEATURES, Settings};
@@ -76,6 +77,13 @@ fn virtio_socket() -> io::Result<OwnedFd> {
     Ok(socket)
 }
 
+fn setup(interface: &Interface) -> Setup<'_> {
+    Setup {
+        name: &interface.name,
+        capabilities: "cap_net_raw,cap_net_admin",
+    }
+}
+
 impl PacketPort {
     /// Opens the interface `name`, in the calling thread's network namespace.
     pub fn open(name: &str) -> Result<Self, Error> {
@@ -84,7 +92,17 @@ impl PacketPort {
 
     /// Opens an interface of the calling thread's network namespace.
     pub fn open_with(interface: &Interface, options: PacketOptions) -> Result<Self, Error> {
-        Self::attach(interface, options, &LOSSY_FEATURES)
+        Self::open_via(interface, interface.index, options, setup(interface))
+    }
+
+    /// Sends on `interface`, but receives its frames on the one with the index `source`.
+    pub(crate) fn open_via(
+        interface: &Interface,
+        source: u32,
+        options: PacketOptions,
+        setup: Setup,
+    ) -> Result<Self, Error> {
+        Self::attach(interface, source, options, &LOSSY_FEATURES, setup)
     }
 
     /// Opens the interface `name`, or a loopback, only to watch it: the port also receives what
@@ -93,7 +111,8 @@ impl PacketPort {
         let mut interface = Interface::find_or_loopback(name)?;
         // The rings are sized by the MTU, and longer frames come through the socket.
         interface.mtu = interface.mtu.min(1500);
-        let port = Self::attach(&interface, PacketOptions::default(), &[])?;
+        let (options, setup) = (PacketOptions::default(), setup(&interface));
+        let port = Self::attach(&interface, interface.index, options, &[], setup)?;
         // What a loopback sends, it receives as well.
         if !interface.is_loopback {
             let seen = port.queues[0].receiver.enter().see_outgoing();
@@ -108,15 +127,15 @@ impl PacketPort {
 
     fn attach(
         interface: &Interface,
+        source: u32,
         options: PacketOptions,
         unwanted: &[&str],
+        setup: Setup,
     ) -> Result<Self, Error> {
-        let setup = Setup {
-            name: &interface.name,
-            capabilities: "cap_net_raw,cap_net_admin",
-        };
         let settings = Settings::apply(interface, unwanted, setup)?;
-        let receivers = Receiver::open_group(interface, options.queues.max(1));
+        let mut heard = interface.clone();
+        heard.index = source;
+        let receivers = Receiver::open_group(&heard, options.queues.max(1));
         let queue = |receiver: Receiver| {
             io::Result::Ok(Queue {
                 socket: receiver.socket().try_clone_to_owned()?,

@@ -5,7 +5,7 @@ use std::os::fd::OwnedFd;
 
 use fairwire_buffer::Frame;
 use rustix::io::Errno;
-use rustix::net::SendFlags;
+use rustix::net::{SendFlags, sockopt};
 
 use super::batch;
 use super::ring::SendRing;
@@ -15,7 +15,7 @@ const SLOTS: usize = 1024;
 
 /// Sends through the interface's qdisc: the path around it drops merged frames that the card
 /// cannot cut.
-pub(super) struct Sender {
+pub(crate) struct Sender {
     ring: SendRing,
     ring_socket: OwnedFd,
     /// A socket with a ring sends from nowhere else, so long frames need their own.
@@ -45,8 +45,25 @@ impl Sender {
         })
     }
 
+    /// What a BPF program knows its sockets by.
+    pub fn cookies(&self) -> io::Result<[u64; 2]> {
+        let [ring, long] = [&self.ring_socket, &self.long_socket].map(sockopt::socket_cookie);
+        Ok([ring?, long?])
+    }
+
     /// Sends or loses frames from the front, in order, and returns how many.
     pub fn send(&mut self, frames: &[Frame]) -> io::Result<usize> {
+        self.send_announced(frames, |_| {})
+    }
+
+    /// As [`send`](Self::send). Before each system call, `announce` sees the frames that the kernel
+    /// is about to take from the front of.
+    #[inline]
+    pub fn send_announced(
+        &mut self,
+        frames: &[Frame],
+        mut announce: impl FnMut(&[Frame]),
+    ) -> io::Result<usize> {
         let mut rest = frames;
         while let Some(first) = rest.first() {
             let is_short = |frame: &Frame| frame.len() <= self.ring_limit;
@@ -54,6 +71,7 @@ impl Sender {
                 .iter()
                 .take_while(|frame| is_short(frame) == is_short(first));
             let run = &rest[..alike.take(SLOTS).count()];
+            announce(run);
             let sent = match is_short(first) {
                 true => self.send_short(run),
                 false => batch::send(&self.long_socket, run),

@@ -4,7 +4,6 @@
 //! both ports share one UMEM, the pool's chunks, so a frame leaves from the buffer that it arrived
 //! in. It is copied only if it spans chunks, or if the backlog has used up the spare ones.
 
-mod bpf;
 mod program;
 mod receive;
 mod ring;
@@ -19,6 +18,7 @@ use fairwire_buffer::{CHUNK, Cache, Frame, Pool};
 use rustix::net::sockopt;
 
 use self::program::Program;
+pub(crate) use self::program::Shortcut;
 use self::receive::Receiver;
 use self::send::Sender;
 use self::socket::{Mode, Socket};
@@ -54,7 +54,7 @@ struct Queue {
     socket: Arc<OwnedFd>,
 }
 
-fn setup(interface: &Interface) -> Setup<'_> {
+pub(crate) fn setup(interface: &Interface) -> Setup<'_> {
     Setup {
         name: &interface.name,
         capabilities: "cap_net_raw,cap_net_admin,cap_bpf,cap_ipc_lock",
@@ -86,6 +86,16 @@ impl XdpPort {
         pool: &Pool,
         send_buffer: usize,
     ) -> Result<[Self; 2], Error> {
+        Self::open(interfaces, pool, send_buffer, [None; 2])
+    }
+
+    /// As [`pair`](Self::pair). A port with a shortcut takes only the frames that may use it.
+    pub(crate) fn open(
+        interfaces: [&Interface; 2],
+        pool: &Pool,
+        send_buffer: usize,
+        shortcuts: [Option<Shortcut>; 2],
+    ) -> Result<[Self; 2], Error> {
         let unwanted = [LOSSY_FEATURES, VLAN_STRIPPING].concat();
         let apply = |interface| Settings::apply(interface, &unwanted, setup(interface));
         let settings = [apply(interfaces[0])?, apply(interfaces[1])?];
@@ -97,7 +107,7 @@ impl XdpPort {
                 (bind(Mode::Copy)?, "copy mode")
             }
         };
-        let open = |interface: &Interface, sockets: Vec<Socket>, settings| {
+        let open = |interface: &Interface, sockets: Vec<Socket>, settings, shortcut| {
             let setup = setup(interface);
             let queue = |socket| Queue::new(socket, interface, pool, send_buffer);
             let queues = sockets
@@ -106,7 +116,7 @@ impl XdpPort {
                 .collect::<io::Result<Vec<_>>>();
             let queues = setup.step("fill the AF_XDP rings", queues)?;
             let sockets = queues.iter().map(|queue| queue.socket.as_fd());
-            let program = Program::attach(interface, sockets, setup)?;
+            let program = Program::attach(interface, sockets, shortcut, setup)?;
             tracing::info!(
                 "{}: AF_XDP in {mode}, {} hook, {} receive queue(s)",
                 interface.name,
@@ -122,8 +132,8 @@ impl XdpPort {
         };
         let ([first, second], [first_settings, second_settings]) = (sockets, settings);
         Ok([
-            open(interfaces[0], first, first_settings)?,
-            open(interfaces[1], second, second_settings)?,
+            open(interfaces[0], first, first_settings, shortcuts[0])?,
+            open(interfaces[1], second, second_settings, shortcuts[1])?,
         ])
     }
 }

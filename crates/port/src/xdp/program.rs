@@ -1,19 +1,16 @@
 //! The XDP program that steers an interface's frames to its sockets.
 
-use std::collections::HashSet;
-use std::error::Error as StdError;
 use std::io;
-use std::iter::{once, successors};
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+use std::os::fd::{BorrowedFd, OwnedFd};
 
 use aya::maps::{Map, MapData, XskMap};
 use aya::{Btf, include_bytes_aligned};
-use aya_obj::Object;
 use aya_obj::btf::BtfKind;
+use aya_obj::generated::bpf_attach_type::BPF_XDP;
 
-use super::bpf;
+use crate::bpf::{Kind, Object, root_cause, sys};
 use crate::error::Setup;
-use crate::{Error, Interface};
+use crate::{Error, Heartbeat, Interface};
 
 static OBJECT: &[u8] = include_bytes_aligned!("../../../../bpf/redirect.o");
 
@@ -24,6 +21,17 @@ const KERNEL_FUNCTION: u8 = 2;
 
 /// The helper that the program calls in place of the function that reads a VLAN tag.
 const PLACEHOLDER: i32 = i32::MAX;
+
+// Flags of <linux/if_link.h>.
+const GENERIC_HOOK: u32 = 1 << 1;
+const NATIVE_HOOK: u32 = 1 << 2;
+
+/// What the program on a member of a bridge shares with `bpf/bridge.c`.
+#[derive(Clone, Copy)]
+pub(crate) struct Shortcut<'a> {
+    pub heartbeat: &'a Heartbeat,
+    pub stations: &'a MapData,
+}
 
 /// Attached until it is dropped, or the process ends.
 pub(super) struct Program {
@@ -38,9 +46,11 @@ impl Program {
     pub fn attach<'a>(
         interface: &Interface,
         sockets: impl ExactSizeIterator<Item = BorrowedFd<'a>>,
+        shortcut: Option<Shortcut>,
         setup: Setup,
     ) -> Result<Self, Error> {
-        let (program, _sockets) = setup.step("load the XDP program", load(interface, sockets))?;
+        let loaded = load(interface, sockets, shortcut);
+        let (program, _sockets) = setup.step("load the XDP program", loaded)?;
         let (_link, hook) = setup.step("attach the XDP program", hook_up(&program, interface))?;
         Ok(Self {
             _link,
@@ -53,41 +63,40 @@ impl Program {
 fn load<'a>(
     interface: &Interface,
     sockets: impl ExactSizeIterator<Item = BorrowedFd<'a>>,
+    shortcut: Option<Shortcut>,
 ) -> io::Result<(OwnedFd, Map)> {
-    let mut object = Object::parse(OBJECT).map_err(root_cause)?;
-    let mut declared = object.maps["sockets"].clone();
-    declared.set_max_entries(sockets.len() as u32);
-    let map = MapData::create(declared.clone(), "sockets", None).map_err(root_cause)?;
-    let relocation = once(("sockets", map.fd().as_fd().as_raw_fd(), &declared));
-    object
-        .relocate_maps(relocation, &HashSet::new())
-        .map_err(root_cause)?;
-    let mut map = Map::XskMap(map);
+    let mut object = Object::parse(OBJECT)?;
+    let mut map = Map::XskMap(object.create("sockets", Some(sockets.len() as u32))?);
     let mut entries = XskMap::try_from(&mut map).map_err(root_cause)?;
     for (queue, socket) in (0..).zip(sockets) {
         entries.set(queue, socket, 0).map_err(root_cause)?;
     }
+    if let Some(shortcut) = shortcut {
+        object.adopt("pulse", &shortcut.heartbeat.words.map)?;
+        object.adopt("stations", shortcut.stations)?;
+    }
 
     let tag_reader = tag_reader(interface);
-    let function = &object.functions[&object.programs["redirect"].function_key()];
-    let mut code = function.instructions.clone();
-    for call in code
-        .iter_mut()
-        .filter(|it| (it.code, it.imm) == (CALL, PLACEHOLDER))
-    {
-        match tag_reader {
-            Some(function) => {
-                call.set_src_reg(KERNEL_FUNCTION);
-                call.imm = function as i32;
+    let kind = Kind::Xdp {
+        jumbo: super::is_jumbo(interface),
+        device: tag_reader.map(|_| interface.index),
+    };
+    let name = shortcut.map_or("redirect", |_| "shortcut");
+    let program = object.load_edited(name, kind, |code| {
+        let calls = code
+            .iter_mut()
+            .filter(|it| (it.code, it.imm) == (CALL, PLACEHOLDER));
+        for call in calls {
+            match tag_reader {
+                Some(function) => {
+                    call.set_src_reg(KERNEL_FUNCTION);
+                    call.imm = function as i32;
+                }
+                None => (call.code, call.imm) = (MOVE_CONSTANT, -libc::ENODATA),
             }
-            None => (call.code, call.imm) = (MOVE_CONSTANT, -libc::ENODATA),
         }
-    }
-    let device = tag_reader.map(|_| interface.index);
-    Ok((
-        bpf::load(&code, &object.license, super::is_jumbo(interface), device)?,
-        map,
-    ))
+    })?;
+    Ok((program, map))
 }
 
 /// The kernel's number for the function that reads a VLAN tag, if the interface needs it.
@@ -109,7 +118,7 @@ fn tag_reader(interface: &Interface) -> Option<u32> {
 }
 
 fn hook_up(program: &OwnedFd, interface: &Interface) -> io::Result<(OwnedFd, &'static str)> {
-    let error = match bpf::attach(program, interface.index, bpf::NATIVE_HOOK) {
+    let error = match sys::attach(program, interface.index, BPF_XDP, NATIVE_HOOK) {
         Ok(link) => return Ok((link, "native")),
         Err(error) => error,
     };
@@ -117,7 +126,7 @@ fn hook_up(program: &OwnedFd, interface: &Interface) -> io::Result<(OwnedFd, &'s
         // Not for veth: only its native hook stops the peer from sending merged frames.
         Some(libc::EOPNOTSUPP) if !interface.is_veth => {
             return Ok((
-                bpf::attach(program, interface.index, bpf::GENERIC_HOOK)?,
+                sys::attach(program, interface.index, BPF_XDP, GENERIC_HOOK)?,
                 "generic",
             ));
         }
@@ -127,13 +136,4 @@ fn hook_up(program: &OwnedFd, interface: &Interface) -> io::Result<(OwnedFd, &'s
         _ => return Err(error),
     };
     Err(io::Error::other(format!("{advice}, or use AF_PACKET")))
-}
-
-/// The system's error beneath one of `aya`, if there is one.
-fn root_cause(error: impl StdError + Send + Sync + 'static) -> io::Error {
-    let mut causes = successors(Some(&error as &dyn StdError), |&cause| cause.source());
-    match causes.find_map(|cause| cause.downcast_ref::<io::Error>()?.raw_os_error()) {
-        Some(code) => io::Error::from_raw_os_error(code),
-        None => io::Error::other(error),
-    }
 }

@@ -1,0 +1,110 @@
+// SPDX-License-Identifier: MIT OR Apache-2.0
+// Hands what a host sends on an interface to a TAP, and lets the daemon's own frames through.
+// Its other half is crates/port/src/egress.
+
+#include <linux/pkt_cls.h>
+
+#include "pulse.h"
+
+#define SOCK_STREAM 1
+#define SENDER_BITS 12
+#define MOST_MARKS 1024
+
+// No address that a kernel sends to by itself starts like these.
+#define PLAIN 0xfa01
+#define TAGGED 0xfa02
+
+// Goes before each frame. It is as long as two addresses, so the TAP puts a VLAN tag right after it.
+struct preamble {
+	__u16 kind;
+	// One more than the sender's index, or zero for a sender that is never held back.
+	__u16 sender;
+	__u32 mark;
+	__u32 socket;
+};
+
+struct sender {
+	// A socket in the upper half, and the TAP's queue for it in the lower.
+	__u64 steering;
+	// The frames that have gone to queue zero.
+	__u64 unsteered;
+};
+
+struct daemon {
+	__u64 sockets[2];
+	// The marks of the frames that it is sending: how many are used, of how many.
+	__u64 used, count;
+};
+
+struct map senders SEC("maps") = SHARED(struct sender, 1 << SENDER_BITS);
+struct map daemon SEC("maps") = SHARED(struct daemon, 1);
+struct map marks SEC("maps") = SHARED(__u64, MOST_MARKS);
+
+// This runs inside the daemon's system call, so its frames come in order.
+static __always_inline void restore_mark(struct __sk_buff *frame, struct daemon *own)
+{
+	// A frame that another filter sent round an ifb has its mark already.
+	if (own->used >= own->count || frame->ingress_ifindex)
+		return;
+	__u64 *mark = entry(&marks, own->used++);
+
+	if (mark)
+		frame->mark = *mark;
+}
+
+// TCP slows down by itself when its class drops or marks.
+static __always_inline int may_flood(struct __sk_buff *frame)
+{
+	struct bpf_sock *socket = frame->sk;
+
+	if (socket)
+		socket = bpf_sk_fullsock(socket);
+	return socket && socket->type != SOCK_STREAM;
+}
+
+SEC("classifier")
+int divert(struct __sk_buff *frame)
+{
+	struct pulse *state = entry(&pulse, 0);
+	struct daemon *own = entry(&daemon, 0);
+	__u64 cookie = bpf_get_socket_cookie(frame);
+
+	if (!state || !own)
+		return TC_ACT_UNSPEC;
+	// Unlike a mark, a cookie can be neither forged nor changed on the way.
+	if (cookie == own->sockets[0] || cookie == own->sockets[1]) {
+		restore_mark(frame, own);
+		return TC_ACT_UNSPEC;
+	}
+	if (!is_alive(state))
+		return TC_ACT_UNSPEC;
+
+	struct preamble preamble = {frame->vlan_present ? TAGGED : PLAIN, 0, frame->mark, cookie};
+	__u32 index = preamble.socket * 0x9e3779b9 >> (32 - SENDER_BITS);
+	struct sender *sender = may_flood(frame) ? entry(&senders, index) : 0;
+	__u32 queue = 0;
+
+	if (sender) {
+		__u64 steering = *(volatile __u64 *)&sender->steering;
+
+		preamble.sender = index + 1;
+		if (steering >> 32 == preamble.socket)
+			queue = steering;
+		if (!queue)
+			__sync_fetch_and_add(&sender->unsteered, 1);
+	}
+	if (bpf_skb_change_head(frame, sizeof(preamble), 0) ||
+	    bpf_skb_store_bytes(frame, 0, &preamble, sizeof(preamble), 0))
+		return TC_ACT_SHOT;
+	frame->queue_mapping = queue;
+	return bpf_redirect(state->tap, 0);
+}
+
+// Without this, the TAP would choose a queue by the flow's hash.
+SEC("socket")
+int steer(struct __sk_buff *frame)
+{
+	return frame->queue_mapping;
+}
+
+char licence[] SEC("license") = "Dual MIT/GPL";

@@ -1,0 +1,41 @@
+// SPDX-License-Identifier: MIT OR Apache-2.0
+// The heartbeat of one direction, which crates/port/src/heartbeat.rs writes.
+
+#pragma once
+
+#include <linux/bpf.h>
+
+#include <bpf/bpf_helpers.h>
+
+// A map declared without BTF keeps the object the same from one clang to the next.
+struct map {
+	__u32 type, key_size, value_size, max_entries, flags;
+};
+
+// An array that the daemon maps into its own memory.
+#define SHARED(value, entries) {BPF_MAP_TYPE_ARRAY, sizeof(__u32), sizeof(value), entries, BPF_F_MMAPABLE}
+
+struct pulse {
+	// Frames are taken until the monotonic clock reads this.
+	__u64 alive_until;
+	// The interface that they are handed to.
+	__u64 tap;
+	// In a bridge, the member that they arrive on.
+	__u64 source;
+	// Zero while every frame must cross the bridge. Stations learnt under another value are void.
+	__u64 shortcut;
+	// The bridge's own address.
+	__u64 bridge;
+};
+
+struct map pulse SEC("maps") = SHARED(struct pulse, 1);
+
+static __always_inline void *entry(struct map *array, __u32 index)
+{
+	return bpf_map_lookup_elem(array, &index);
+}
+
+static __always_inline int is_alive(const struct pulse *state)
+{
+	return bpf_ktime_get_coarse_ns() < state->alive_until;
+}
