@@ -59,7 +59,7 @@ impl<T> Flow<T> {
         self.key
     }
 
-    /// A hash of its two addresses, the same both ways and on every run.
+    /// A hash of its two addresses, the same both ways. Its key is the process's own.
     pub fn pair_hash(&self) -> u32 {
         self.key.pair_hash()
     }

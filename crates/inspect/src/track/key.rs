@@ -1,8 +1,10 @@
 //! A flow's identity, which is the same in both directions.
 
 use std::hash::{BuildHasher, Hash, Hasher};
+use std::sync::LazyLock;
 
 use fairwire_packet::Summary;
+use foldhash::quality::RandomState;
 
 /// Two ends and a protocol. Tags, labels, extension headers and tunnels are no part of it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -29,9 +31,11 @@ impl FlowKey {
         Some((key, swapped.into()))
     }
 
-    /// A hash of the two addresses alone, the same on every run.
+    /// A hash of the two addresses alone, Each process has its own key, so that a sender can't
+    /// choose addresses that wait for a worker in another's bundle.
     pub(super) fn pair_hash(&self) -> u32 {
-        foldhash::quality::FixedState::default().hash_one(self.addresses) as u32
+        static KEY: LazyLock<RandomState> = LazyLock::new(RandomState::default);
+        KEY.hash_one(self.addresses) as u32
     }
 }
 
