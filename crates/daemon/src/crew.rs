@@ -1,7 +1,7 @@
 //! Who runs the inspector's jobs: the calling thread, or workers that jobs are spread over.
 
 use fairwire_buffer::{Cache, Capacity, Frame, Pool};
-use fairwire_inspect::{Inspector, Job, Stats, Worker};
+use fairwire_inspect::{Inspector, Job, Shard, Stats, Worker};
 use fairwire_spread::{Options, Settings, Spreader, Work};
 
 /// Room for the payloads that wait for workers.
@@ -22,7 +22,7 @@ pub enum Error {
 pub struct Crew(Hands);
 
 enum Hands {
-    Own(Worker),
+    Own(Worker, Shard),
     Spread(Box<Spread>),
 }
 
@@ -37,7 +37,7 @@ struct Inspect(Worker);
 impl Work for Inspect {
     /// The hash has its own copy, so that dispatch reads nothing that a worker writes.
     type Packet = (u32, Job<Frame>);
-    type State = ();
+    type State = Shard;
     /// The payload's buffer, on its way back.
     type Output = Frame;
 
@@ -45,8 +45,8 @@ impl Work for Inspect {
         packet.0
     }
 
-    fn process(&mut self, (): &mut (), (_, job): Self::Packet) -> Option<Frame> {
-        self.0.inspect(&job);
+    fn process(&mut self, shard: &mut Shard, (_, job): Self::Packet) -> Option<Frame> {
+        self.0.inspect(shard, &job);
         Some(job.into_payload())
     }
 }
@@ -54,13 +54,14 @@ impl Work for Inspect {
 impl Crew {
     /// Runs each job at once, on the calling thread. The same frames always give the same result.
     pub fn inline(inspector: &Inspector) -> Self {
-        Self(Hands::Own(inspector.worker()))
+        Self(Hands::Own(inspector.worker(), Shard::default()))
     }
 
     /// Starts worker threads.
     pub fn spread(inspector: &Inspector, options: &Options) -> Result<Self, Error> {
         let work = |_| Inspect(inspector.worker());
-        let spreader = Spreader::start(options, &Settings::default(), work, |_| ())?;
+        let shard = |_| Shard::default();
+        let spreader = Spreader::start(options, &Settings::default(), work, shard)?;
         let pool = Pool::new(Capacity {
             frames: options.capacity as u32 + 1,
             bytes: PAYLOAD_BYTES,
@@ -76,7 +77,7 @@ impl Crew {
     #[inline]
     pub fn offer(&mut self, job: Job<&[u8]>) {
         match &mut self.0 {
-            Hands::Own(worker) => worker.inspect(&job),
+            Hands::Own(worker, shard) => worker.inspect(shard, &job),
             Hands::Spread(spread) => spread.offer(job),
         }
     }
@@ -85,7 +86,7 @@ impl Crew {
     #[inline]
     pub fn send(&mut self, job: Job<&[u8]>) {
         match &mut self.0 {
-            Hands::Own(worker) => worker.inspect(&job),
+            Hands::Own(worker, shard) => worker.inspect(shard, &job),
             Hands::Spread(spread) => spread.send(job),
         }
     }

@@ -1,7 +1,9 @@
 //! What the model charges, measured on this machine with the real inspector and the real policies.
 
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Mutex, PoisonError};
 
+use fairwire_inspect::Shard;
 use fairwire_metronome::clock;
 use fairwire_spread::{Options, Policy, Work, assemble};
 
@@ -52,12 +54,12 @@ fn bundle(capture: &Capture, index: usize) -> usize {
 
 fn timed(capture: &Capture, order: &[usize]) -> Result<Vec<u32>, Error> {
     cores::on_one(|| {
-        let mut worker = capture.inspector.worker();
+        let (mut worker, mut shard) = (capture.inspector.worker(), Shard::default());
         let [a, b, c] = [(); 3].map(|()| {
             let (jobs, _tracker) = capture.jobs();
             let mut times = vec![0; jobs.len()];
             for &index in order {
-                times[index] = time(&mut worker, &jobs[index]);
+                times[index] = time(&mut worker, &mut shard, &jobs[index]);
             }
             times
         });
@@ -67,9 +69,9 @@ fn timed(capture: &Capture, order: &[usize]) -> Result<Vec<u32>, Error> {
     })
 }
 
-fn time(worker: &mut fairwire_inspect::Worker, job: &Job) -> u32 {
+fn time(worker: &mut fairwire_inspect::Worker, shard: &mut Shard, job: &Job) -> u32 {
     let start = clock::now();
-    worker.inspect(job);
+    worker.inspect(shard, job);
     (clock::now() - start) as u32
 }
 
@@ -85,6 +87,8 @@ fn moving(capture: &Capture, unmoved: &[u32]) -> Result<(u64, u64), Error> {
     };
     let places: Vec<_> = (0..jobs.len()).map(place).collect();
     let (next, end) = (AtomicUsize::new(0), clock::now() + MOVING);
+    // The cores take turns, so they can pass one shard between them, outside the time taken.
+    let shard = Mutex::new(Shard::default());
     let run = |core| {
         let (mut worker, mut extra, mut moves) = (capture.inspector.worker(), 0, 0);
         for index in (0..jobs.len()).filter(|&index| places[index].0 == core) {
@@ -93,8 +97,11 @@ fn moving(capture: &Capture, unmoved: &[u32]) -> Result<(u64, u64), Error> {
                     return (extra, moves);
                 }
             }
+            let mut held = shard.lock().unwrap_or_else(PoisonError::into_inner);
+            let taken = time(&mut worker, &mut held, &jobs[index]);
+            drop(held);
             // No state takes 50 µs to fetch: that is the system taking the core away.
-            let nanos = i64::from(time(&mut worker, &jobs[index])) - i64::from(unmoved[index]);
+            let nanos = i64::from(taken) - i64::from(unmoved[index]);
             extra += nanos.min(50_000);
             moves += u64::from(places[index].1);
             next.store(index + 1, Ordering::Release);

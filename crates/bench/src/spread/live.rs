@@ -2,6 +2,7 @@
 
 use std::hint::spin_loop;
 
+use fairwire_inspect::Shard;
 use fairwire_metronome::clock;
 use fairwire_spread::{Options, Settings, Spreader, Wait, Work, assemble};
 
@@ -29,15 +30,15 @@ struct Inspect {
 
 impl Work for Inspect {
     type Packet = Packet;
-    type State = ();
+    type State = Shard;
     type Output = ();
 
     fn flow(packet: &Packet) -> u32 {
         packet.hash
     }
 
-    fn process(&mut self, (): &mut (), packet: Packet) -> Option<()> {
-        self.worker.inspect(&packet.job);
+    fn process(&mut self, shard: &mut Shard, packet: Packet) -> Option<()> {
+        self.worker.inspect(shard, &packet.job);
         self.packets += 1;
         if let Some(sent) = packet.sent {
             self.waits.record(packet.is_small, clock::now() - sent);
@@ -74,7 +75,7 @@ pub fn pass(capture: &Capture, options: Options, wait: Wait, feed: Feed) -> Resu
             ..options
         },
         work,
-        |_| (),
+        |_| Shard::default(),
     )?;
     let mut jobs = jobs.into_iter();
     let mut packets = (capture.arrivals.iter().zip(&mut jobs)).map(|(arrival, job)| {
@@ -116,9 +117,11 @@ pub fn pass(capture: &Capture, options: Options, wait: Wait, feed: Feed) -> Resu
         return Err("the workers did not get exactly the packets that were sent".into());
     }
     let (mut names, mut matches) = (0, 0);
+    // A pass that gave up has jobs left, which would keep their flows from being finished.
+    drop(jobs);
     tracker.end_all();
-    for flow in tracker.ended() {
-        workers[0].worker.finish(&flow);
+    for mut flow in tracker.ended() {
+        workers[0].worker.finish(&mut flow);
         names += usize::from(flow.host().is_some());
         matches += flow.matches().len();
     }

@@ -109,7 +109,7 @@ impl<'a> Survey<'a> {
 
     fn finish_ended(&mut self) {
         self.crew.settle();
-        for flow in &self.ended[self.finished..] {
+        for flow in &mut self.ended[self.finished..] {
             self.finisher.finish(flow);
         }
         self.finished = self.ended.len();

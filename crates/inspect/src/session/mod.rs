@@ -2,6 +2,7 @@
 
 mod datagrams;
 mod reading;
+mod shard;
 mod stream;
 mod worker;
 
@@ -11,14 +12,16 @@ use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use crate::App;
 pub(crate) use reading::Reading;
+use shard::Progress;
+pub use shard::Shard;
 pub use worker::Worker;
 
 pub(crate) const BOTH_SIDES: u8 = 0b11;
 
 /// One flow's inspection. The flow and its jobs share it, so it lasts as long as either does.
 ///
-/// The tracker reads only the atomics, and so never waits for a worker. Workers meet at the lock
-/// only under a policy that gives one flow to two of them at once.
+/// The tracker reads only the atomics, and so never waits for a worker. Only the worker that
+/// has the flow's [`Shard`] reaches its progress.
 pub(crate) struct Session {
     /// An index into [`App::ALL`], or beyond it.
     app: AtomicU8,
@@ -27,14 +30,9 @@ pub(crate) struct Session {
     is_tcp: bool,
     pair_hash: u32,
     host: OnceLock<Box<str>>,
-    progress: Mutex<Progress>,
-}
-
-#[derive(Default)]
-struct Progress {
-    /// Kept only between two packets that are both wanted.
-    state: Option<Box<worker::State>>,
-    matches: Vec<usize>,
+    /// A worker locks this only to add a pattern, and so at most once for each.
+    matches: Mutex<Vec<usize>>,
+    progress: Progress,
 }
 
 impl Session {
@@ -45,7 +43,8 @@ impl Session {
             is_tcp,
             pair_hash,
             host: OnceLock::new(),
-            progress: Mutex::default(),
+            matches: Mutex::default(),
+            progress: Progress::default(),
         }
     }
 
@@ -64,17 +63,18 @@ impl Session {
     }
 
     pub fn matches(&self) -> Vec<usize> {
-        self.lock().matches.clone()
+        self.lock_matches().clone()
     }
 
-    fn lock(&self) -> MutexGuard<'_, Progress> {
-        self.progress.lock().unwrap_or_else(PoisonError::into_inner)
+    fn lock_matches(&self) -> MutexGuard<'_, Vec<usize>> {
+        self.matches.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
 /// One packet's payload, held as a `B`, for a [`Worker`] to inspect.
 ///
-/// A flow's jobs may run in any order and on any threads. A job that never runs leaves a gap.
+/// A flow's jobs may run in any order and on any threads, but all with the same [`Shard`]. A job
+/// that never runs leaves a gap.
 pub struct Job<B> {
     pub(crate) session: Arc<Session>,
     pub(crate) payload: B,

@@ -1,12 +1,13 @@
 //! Runs jobs, and holds each flow to its limits.
 
 use std::ops::Deref;
+use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use super::datagrams::Datagrams;
 use super::reading::{Reading, Side};
 use super::stream::{Segment, Streams};
-use super::{BOTH_SIDES, Job, Progress, Session};
+use super::{BOTH_SIDES, Job, Session, Shard};
 use crate::inspector::Lease;
 use crate::{Flow, Inspector};
 
@@ -26,6 +27,8 @@ pub(super) struct State {
     transport: Transport,
     sides: [Side; 2],
     naming: u8,
+    /// The session shows a copy.
+    matches: Vec<usize>,
     lease: Option<Lease>,
 }
 
@@ -44,6 +47,7 @@ impl State {
             },
             sides: Default::default(),
             naming: BOTH_SIDES,
+            matches: Vec::new(),
             lease: None,
         }
     }
@@ -54,7 +58,15 @@ impl State {
             Transport::Udp(datagrams) => datagrams.memory(),
         };
         let scans = self.sides.iter().map(|side| side.scan.memory());
-        size_of::<Self>() + buffers + scans.sum::<usize>()
+        let matches = (self.matches.capacity() + self.matches.len()) * size_of::<usize>();
+        size_of::<Self>() + buffers + scans.sum::<usize>() + matches
+    }
+
+    /// Shows the matches in `session`, if there are more than the `shown` that it has.
+    fn show_matches(&self, session: &Session, shown: usize) {
+        if self.matches.len() > shown {
+            *session.lock_matches() = self.matches.clone();
+        }
     }
 }
 
@@ -68,18 +80,21 @@ impl Worker {
     }
 
     /// Inspects one payload. What it finds shows in the job's [`Flow`].
-    pub fn inspect(&mut self, job: &Job<impl Deref<Target = [u8]>>) {
+    ///
+    /// # Panics
+    /// If an earlier job of the flow ran with another shard.
+    pub fn inspect(&mut self, shard: &mut Shard, job: &Job<impl Deref<Target = [u8]>>) {
         let segment = Segment {
             bytes: &job.payload,
             sequence: job.sequence,
             origin: job.origin,
             missing: job.missing,
         };
-        self.read(&job.session, job.side.into(), &segment);
+        self.read(shard, &job.session, job.side.into(), &segment);
     }
 
-    fn read(&mut self, session: &Session, side: usize, segment: &Segment) {
-        let Progress { state, matches } = &mut *session.lock();
+    fn read(&mut self, shard: &mut Shard, session: &Session, side: usize, segment: &Segment) {
+        let state = session.progress.open(shard);
         let was_wanted = session.wanted();
         if was_wanted >> side & 1 == 0 {
             return;
@@ -91,7 +106,8 @@ impl Worker {
             }
             None => Box::new(State::new(session.is_tcp)),
         });
-        let (transport, mut reading) = self.open(session, side, held, matches);
+        let shown = held.matches.len();
+        let (transport, mut reading) = self.open(session, side, held);
         match transport {
             Transport::Tcp(streams) => streams.push(segment, &mut reading),
             Transport::Udp(datagrams) => datagrams.push(segment, &mut reading),
@@ -100,6 +116,7 @@ impl Worker {
         if reading.side.jobs == NAMING_JOBS {
             reading.give_up();
         }
+        held.show_matches(session, shown);
 
         let options = &*self.inspector.options;
         let mut wanted = if options.deep {
@@ -108,7 +125,7 @@ impl Worker {
             held.naming
         };
         if wanted != 0 {
-            let memory = held.memory() + matches.capacity() * size_of::<usize>();
+            let memory = held.memory();
             let lease = (held.lease).get_or_insert_with(|| Lease::new(&self.inspector));
             if !lease.resize(memory, options) {
                 self.inspector.ledger.shed_flows.count();
@@ -124,21 +141,24 @@ impl Worker {
         }
     }
 
-    /// Reads what an ended flow still holds behind gaps, and ends its texts. Its jobs must have
-    /// run. Without this, a match in its very last byte or after a lost packet can be missed.
-    pub fn finish<T>(&mut self, flow: &Flow<T>) {
-        let Some(session) = &flow.session else {
+    /// Reads what an ended flow still holds behind gaps, and ends its texts. Without this, a
+    /// match in its very last byte or after a lost packet can be missed.
+    ///
+    /// It needs no shard, but the flow's jobs must have been dropped: while one is left, this only
+    /// stops the inspection.
+    pub fn finish<T>(&mut self, flow: &mut Flow<T>) {
+        let Some(session) = &mut flow.session else {
             return;
         };
-        let Progress { state, matches } = &mut *session.lock();
-        if let Some(mut state) = state.take() {
+        if let Some(mut state) = Arc::get_mut(session).and_then(|alone| alone.progress.take()) {
+            let shown = state.matches.len();
             for side in 0..2 {
-                if let (Transport::Tcp(streams), mut reading) =
-                    self.open(session, side, &mut state, matches)
+                if let (Transport::Tcp(streams), mut reading) = self.open(session, side, &mut state)
                 {
                     streams.finish(&mut reading);
                 }
             }
+            state.show_matches(session, shown);
         }
         session.wanted.store(0, Ordering::Release);
     }
@@ -148,7 +168,6 @@ impl Worker {
         session: &'a Session,
         index: usize,
         state: &'a mut State,
-        matches: &'a mut Vec<usize>,
     ) -> (&'a mut Transport, Reading<'a>) {
         let reading = Reading {
             inspector: &self.inspector,
@@ -157,7 +176,7 @@ impl Worker {
             index,
             side: &mut state.sides[index],
             naming: &mut state.naming,
-            matches,
+            matches: &mut state.matches,
         };
         (&mut state.transport, reading)
     }

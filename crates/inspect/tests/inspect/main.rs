@@ -6,4 +6,5 @@ mod deep;
 mod flows;
 mod limits;
 mod names;
+mod shards;
 mod traffic;

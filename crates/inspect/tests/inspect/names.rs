@@ -59,7 +59,9 @@ fn reordered_overlapping_and_repeated_segments_give_the_name_in_any_order_of_job
         };
         let mut jobs: Vec<_> = frames.iter().filter_map(&mut job).collect();
         random.shuffle(&mut jobs);
-        jobs.iter().for_each(|job| probe.worker.inspect(job));
+        for job in jobs {
+            probe.worker.inspect(&mut probe.shard, &job);
+        }
         assert_eq!(probe.finish()[0].host(), Some(HOST), "seed {seed}");
     }
 }

@@ -2,7 +2,7 @@
 
 use std::net::SocketAddr;
 
-use fairwire_inspect::{App, Flow, Inspector, Options, Tracker, Worker};
+use fairwire_inspect::{App, Flow, Inspector, Options, Shard, Tracker, Worker};
 use fairwire_packet::build::Frame;
 
 pub const SECOND: u64 = 1_000_000_000;
@@ -17,6 +17,7 @@ pub struct Probe {
     pub inspector: Inspector,
     pub tracker: Tracker,
     pub worker: Worker,
+    pub shard: Shard,
     pub now: u64,
     pub jobs: usize,
 }
@@ -27,6 +28,7 @@ impl Probe {
         Self {
             tracker: inspector.tracker(),
             worker: inspector.worker(),
+            shard: Shard::default(),
             inspector,
             now: 0,
             jobs: 0,
@@ -38,7 +40,7 @@ impl Probe {
         let seen = self.tracker.track(self.now, frame, frame.len() as u32)?;
         if let Some(job) = &seen.job {
             assert_eq!(job.pair_hash(), seen.flow.pair_hash());
-            self.worker.inspect(job);
+            self.worker.inspect(&mut self.shard, job);
             self.jobs += 1;
         }
         Some(seen.flow.pair_hash())
@@ -55,7 +57,7 @@ impl Probe {
     pub fn finish(&mut self) -> Vec<Flow> {
         self.tracker.end_all();
         let mut flows: Vec<_> = self.tracker.ended().collect();
-        flows.iter().for_each(|flow| self.worker.finish(flow));
+        flows.iter_mut().for_each(|flow| self.worker.finish(flow));
         flows.sort_by_key(Flow::serial);
         assert_eq!(self.inspector.stats().memory, 0);
         flows

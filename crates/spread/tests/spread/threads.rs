@@ -82,20 +82,20 @@ fn a_blocked_worker_is_woken() {
     }
 }
 
-/// Calls each packet.
+/// Calls each packet, which comes with its flow.
 struct Call;
 
 impl Work for Call {
-    type Packet = Box<dyn FnOnce() + Send>;
+    type Packet = (u32, Box<dyn FnOnce() + Send>);
     type State = ();
     type Output = ();
 
-    fn flow(_: &Self::Packet) -> u32 {
-        0
+    fn flow(packet: &Self::Packet) -> u32 {
+        packet.0
     }
 
-    fn process(&mut self, (): &mut (), packet: Self::Packet) -> Option<()> {
-        packet();
+    fn process(&mut self, (): &mut (), (_, call): Self::Packet) -> Option<()> {
+        call();
         None
     }
 }
@@ -109,11 +109,11 @@ fn a_stuck_worker_never_holds_up_the_sender_and_no_packet_leaks() {
     for policy in Policy::ALL {
         let mut spreader = calling(policy);
         let (free, stuck) = mpsc::channel();
-        spreader.send(Box::new(move || stuck.recv().unwrap()), drop);
+        spreader.send((0, Box::new(move || stuck.recv().unwrap())), drop);
         let token = Arc::new(());
         let accepted = (0..10_000).filter(|_| {
             let token = token.clone();
-            let sent = spreader.try_send(Box::new(move || drop(token)));
+            let sent = spreader.try_send((0, Box::new(move || drop(token))));
             spreader.flush();
             sent.is_ok()
         });
@@ -125,9 +125,24 @@ fn a_stuck_worker_never_holds_up_the_sender_and_no_packet_leaks() {
 }
 
 #[test]
+fn packet_handoff_runs_two_bundles_at_once() {
+    let mut spreader = calling(Policy::PacketHandoff);
+    let ((to_first, first), (to_second, second)) = (mpsc::channel(), mpsc::channel());
+    for (flow, other, own) in [(0, to_second, first), (1, to_first, second)] {
+        let meet = move || {
+            other.send(()).unwrap();
+            let met = own.recv_timeout(Duration::from_secs(60));
+            met.expect("the other packet never began");
+        };
+        spreader.send((flow, Box::new(meet)), drop);
+    }
+    spreader.finish(drop);
+}
+
+#[test]
 #[should_panic = "a bad packet"]
 fn the_panic_of_a_worker_reaches_the_sender() {
     let mut spreader = calling(Policy::default());
-    spreader.send(Box::new(|| panic!("a bad packet")), drop);
+    spreader.send((0, Box::new(|| panic!("a bad packet"))), drop);
     spreader.finish(drop);
 }
