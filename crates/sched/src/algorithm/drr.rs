@@ -37,6 +37,14 @@ fn fixed(bytes: u32) -> i64 {
 }
 
 impl Drr {
+    /// The ring has room for every flow, and saying so keeps a call to the allocator, and the
+    /// spills around it, out of the loops.
+    #[inline(always)]
+    fn ring(&mut self) -> &mut VecDeque<Waiting> {
+        assert!(self.ring.len() != self.ring.capacity());
+        &mut self.ring
+    }
+
     #[inline]
     fn quantum(&self, flow: u32) -> i64 {
         i64::from(self.weights[flow as usize]) * self.unit
@@ -48,6 +56,7 @@ impl Algorithm for Drr {
         let new = weight.map_or(0, Weight::get);
         // A flow that has left may still be active, and needs a quantum to be picked and let go.
         *entry(&mut self.weights, flow) = if new > 0 { new } else { Weight::MAX.get() };
+        self.ring.reserve(self.weights.len() - self.ring.len());
         let old = std::mem::replace(entry(&mut self.counted, flow), new);
         if let Some(count) = self.census.get_mut(&old) {
             *count -= 1;
@@ -72,7 +81,7 @@ impl Algorithm for Drr {
 
     #[inline(always)]
     fn activate(&mut self, flow: u32, len: u32) {
-        self.ring.push_back(Waiting {
+        self.ring().push_back(Waiting {
             flow,
             head: len,
             deficit: 0,
@@ -95,7 +104,7 @@ impl Algorithm for Drr {
                     bytes: (deficit >> FRACTION) as u32,
                 });
             }
-            self.ring.push_back(Waiting {
+            self.ring().push_back(Waiting {
                 flow,
                 head,
                 deficit,
@@ -108,17 +117,18 @@ impl Algorithm for Drr {
         let Some(head) = next else { return };
         let deficit = self.deficit - fixed(bytes);
         if deficit < fixed(head) {
-            self.ring.push_back(Waiting {
+            self.ring().push_back(Waiting {
                 flow,
                 head,
                 deficit,
             });
         } else {
             // Its turn goes on at the next pick, which adds the quantum again.
-            self.ring.push_front(Waiting {
+            let deficit = deficit - self.quantum(flow);
+            self.ring().push_front(Waiting {
                 flow,
                 head,
-                deficit: deficit - self.quantum(flow),
+                deficit,
             });
         }
     }
