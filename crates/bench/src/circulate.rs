@@ -6,7 +6,7 @@ use std::time::Duration;
 use fairwire_sched::{ClassId, Dropped, Nanos, Packet, Scheduler, Tree};
 
 use crate::Error;
-use crate::meter::Meter;
+use crate::meter::{Meter, Quota};
 use crate::shares::Shares;
 use crate::workload::{Arrivals, BURST};
 
@@ -44,7 +44,7 @@ impl<A: Arrivals, C: FnMut() -> Nanos> Circuit<A, C> {
     }
 
     /// Dequeues a burst and enqueues it again, for `duration`. Returns millions of packets a second.
-    pub fn time(&mut self, duration: Duration) -> f64 {
+    pub fn time(&mut self, duration: Duration, quota: Quota) -> f64 {
         let Self {
             scheduler,
             arrivals,
@@ -53,7 +53,7 @@ impl<A: Arrivals, C: FnMut() -> Nanos> Circuit<A, C> {
             ..
         } = self;
         let mut burst = [(0, ClassId(0)); BURST];
-        let mut meter = Meter::start(duration);
+        let mut meter = Meter::start_or_count(duration, quota, 0);
         let mut total = 0;
         while meter.running(total) {
             let now = clock();

@@ -15,12 +15,21 @@ pub fn seconds(text: &str) -> Result<Duration, String> {
     }
 }
 
+/// A fixed amount of work in place of a fixed time.
+#[derive(Clone, Copy, Debug, clap::Args)]
+pub struct Quota {
+    /// Stop after this many packets, rounded up to some bursts, with no warm-up: for counting instructions
+    #[arg(long, conflicts_with = "seconds")]
+    pub packets: Option<u64>,
+}
+
 /// Times a loop: `while meter.running(total) { total += work() }`.
 #[derive(Debug)]
 pub struct Meter {
     duration: Duration,
     deadline: Instant,
     start: Option<(Instant, u64)>,
+    last: Option<u64>,
     calls: u32,
     per_second: f64,
 }
@@ -32,8 +41,18 @@ impl Meter {
             duration,
             deadline: Instant::now() + WARM_UP,
             start: None,
+            last: None,
             calls: 0,
             per_second: 0.0,
+        }
+    }
+
+    /// Like [`start`](Self::start), unless there is a quota. That counts on from `total`.
+    pub fn start_or_count(duration: Duration, quota: Quota, total: u64) -> Self {
+        Self {
+            start: quota.packets.map(|_| (Instant::now(), total)),
+            last: quota.packets.map(|packets| total.saturating_add(packets)),
+            ..Self::start(duration)
         }
     }
 
@@ -48,7 +67,7 @@ impl Meter {
     #[cold]
     fn sample(&mut self, total: u64) -> bool {
         let now = Instant::now();
-        if now < self.deadline {
+        if self.last.map_or(now < self.deadline, |last| total < last) {
             return true;
         }
         if let Some((start, before)) = self.start {

@@ -34,6 +34,8 @@ pub struct Args {
     #[arg(long, default_value = "1", value_parser = meter::seconds)]
     pub seconds: Duration,
     #[command(flatten)]
+    quota: meter::Quota,
+    #[command(flatten)]
     pub pipeline: pipeline::Layout,
 }
 
@@ -43,6 +45,9 @@ pub fn run(args: &Args, report: &mut Report) -> Result<(), Error> {
             Err("clients and grants need --mode pipeline".into())
         }
         Mode::Algorithm => report.row(cores::on_one(|| on_one_core(args))??),
+        Mode::Pipeline if args.quota.packets.is_some() => {
+            Err("--packets needs --mode algorithm".into())
+        }
         Mode::Pipeline => pipeline::run(args, report),
     }
 }
@@ -52,7 +57,7 @@ fn on_one_core(args: &Args) -> Result<serde_json::Value, Error> {
     let population = args.workload.population(args.flows);
     let (mpps, share_error) = with_arrivals!(args.workload, 0..args.flows, arrivals => {
         let mut circuit = Circuit::new(&tree, 0..args.flows, population, arrivals, || Nanos(clock::now()))?;
-        let mpps = circuit.time(args.seconds);
+        let mpps = circuit.time(args.seconds, args.quota);
         let weighs = !matches!(args.algorithm, Kind::Fifo);
         let share_error = weighs.then(|| circuit.check_shares(&tree)).transpose()?;
         circuit.finish()?;

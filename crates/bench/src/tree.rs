@@ -31,6 +31,8 @@ pub struct Args {
     /// How long to measure
     #[arg(long, default_value = "1", value_parser = meter::seconds)]
     seconds: Duration,
+    #[command(flatten)]
+    quota: meter::Quota,
 }
 
 pub fn run(args: &Args, report: &mut Report) -> Result<(), Error> {
@@ -87,7 +89,7 @@ fn measure(args: &Args) -> Result<f64, Error> {
     };
     with_arrivals!(args.workload, leaves.clone(), arrivals => {
         let mut circuit = Circuit::new(&tree, leaves, population, arrivals, clock)?;
-        let mpps = circuit.time(args.seconds);
+        let mpps = circuit.time(args.seconds, args.quota);
         circuit.finish().map(|()| mpps)
     })
 }

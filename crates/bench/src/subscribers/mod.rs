@@ -11,6 +11,7 @@ use std::time::Duration;
 use fairwire_buffer::{Frame, Pool};
 use fairwire_config::{Config, Direction, Source};
 use fairwire_daemon::lane::{self, Intake, Outlet};
+use fairwire_metronome::clock;
 use fairwire_packet::FlowHasher;
 use fairwire_sched::Nanos;
 use serde_json::json;
@@ -44,6 +45,8 @@ pub struct Args {
     /// How long to measure
     #[arg(long, default_value = "1", value_parser = meter::seconds)]
     seconds: Duration,
+    #[command(flatten)]
+    quota: meter::Quota,
 }
 
 pub fn run(args: &Args, report: &mut Report) -> Result<(), Error> {
@@ -63,10 +66,15 @@ fn speed(provider: &Provider, args: &Args) -> Result<serde_json::Value, Error> {
     while args.load != Load::LineRate && rig.offered < SETTLING {
         rig.burst(|intake| traffic.frame(intake.cache()))?;
     }
-    let mut meter = Meter::start(args.seconds);
+    let mut meter = Meter::start_or_count(args.seconds, args.quota, rig.offered);
+    rig.stages = [0; 2];
+    let before = rig.offered;
     while meter.running(rig.offered) {
         rig.burst(|intake| traffic.frame(intake.cache()))?;
     }
+    let [intake_ns, outlet_ns] = rig
+        .stages
+        .map(|nanos| nanos as f64 / (rig.offered - before) as f64);
     let (queued, totals) = (rig.outlet.queued(), rig.outlet.totals());
 
     let mut offered = vec![0; args.subscribers as usize];
@@ -81,6 +89,8 @@ fn speed(provider: &Provider, args: &Args) -> Result<serde_json::Value, Error> {
         "ipv6_percent": args.ipv6,
         "mpps": meter.mpps(),
         "ns_per_packet": 1e3 / meter.mpps(),
+        "intake_ns": intake_ns,
+        "outlet_ns": outlet_ns,
         "queued": queued,
         "dropped_percent": 100.0 * totals.drops as f64 / rig.offered as f64,
     }))
@@ -144,6 +154,8 @@ struct Rig {
     outlet: Outlet,
     frames: Vec<Frame>,
     offered: u64,
+    /// The time spent in the intake, which many threads can run, and in the outlet, which one does.
+    stages: [u64; 2],
 }
 
 impl Rig {
@@ -156,6 +168,7 @@ impl Rig {
             outlet,
             frames: Vec::with_capacity(BURST),
             offered: 0,
+            stages: [0; 2],
         })
     }
 
@@ -171,8 +184,12 @@ impl Rig {
                 .push(receive(&mut self.intake).ok_or("the pool ran out")?);
         }
         self.offered += BURST as u64;
+        let start = clock::now();
         self.intake.accept(now, &mut self.frames);
+        let classified = clock::now();
         self.outlet.scan_with(now, &mut self.intake, usize::MAX);
+        self.stages[0] += classified - start;
+        self.stages[1] += clock::now() - classified;
         self.outlet.take(&mut self.frames);
         for frame in self.frames.drain(..) {
             self.intake.cache().free(frame);
