@@ -1,12 +1,14 @@
 //! Moves a flow to another class without reordering it.
 //!
-//! While a flow's class may still change, its packets in the queues are counted. A packet for
-//! another class is held back until that count is zero. It would have waited behind them anyway.
+//! While a flow's label may still change, its packets in the queues are counted. A packet that a
+//! new label sends to another class is held back until that count is zero. It would have waited
+//! behind them anyway. Packets that differ in class under one label, as by DSCP, never wait.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 
+use fairwire_packet::Label;
 use fairwire_sched::{ClassId, Packet};
 
 use super::inspection::{Inspection, Sighting};
@@ -29,9 +31,16 @@ pub(super) struct Turnstile {
 #[derive(Default)]
 struct Side {
     queued: AtomicU32,
-    /// The class that they are in.
+    /// The class that they are in, or [`SEVERAL`].
     class: AtomicU32,
+    /// The label that the first of them had.
+    label: AtomicU64,
 }
+
+const SEVERAL: u32 = u32::MAX;
+
+/// A packet, and the label that chose its class.
+type Labelled = (Packet<u32>, Label);
 
 impl Turnstile {
     pub fn new(handles: usize) -> Self {
@@ -41,23 +50,32 @@ impl Turnstile {
         }
     }
 
-    /// The class that `side` has counted packets in.
-    #[inline]
+    /// The one class that `side` has counted packets in.
     fn class(&self, side: u32) -> Option<ClassId> {
         let side = &self.sides[side as usize];
-        (side.queued.load(Relaxed) > 0).then(|| ClassId(side.class.load(Relaxed)))
+        let class = side.class.load(Relaxed);
+        (side.queued.load(Relaxed) > 0 && class != SEVERAL).then_some(ClassId(class))
     }
 
     #[inline]
-    fn is_open(&self, side: u32, packet: &Packet<u32>) -> bool {
-        self.class(side).is_none_or(|class| class == packet.class)
+    fn is_open(&self, side: u32, (packet, label): &Labelled) -> bool {
+        let side = &self.sides[side as usize];
+        side.queued.load(Relaxed) == 0
+            || side.label.load(Relaxed) == label.bits()
+            || side.class.load(Relaxed) == packet.class.0
     }
 
-    fn enter(&self, side: u32, packet: &Packet<u32>) {
+    /// Counts a packet, and hands it on.
+    fn enter(&self, side: u32, (packet, label): Labelled) -> Packet<u32> {
         self.tickets[packet.handle as usize].store(side + 1, Relaxed);
         let side = &self.sides[side as usize];
-        side.class.store(packet.class.0, Relaxed);
-        side.queued.fetch_add(1, Relaxed);
+        if side.queued.fetch_add(1, Relaxed) == 0 {
+            side.class.store(packet.class.0, Relaxed);
+            side.label.store(label.bits(), Relaxed);
+        } else if side.class.load(Relaxed) != packet.class.0 {
+            side.class.store(SEVERAL, Relaxed);
+        }
+        packet
     }
 
     /// The packet in this buffer has been released or dropped.
@@ -75,7 +93,7 @@ impl Turnstile {
 pub(super) struct Holding {
     turnstile: Arc<Turnstile>,
     /// By side. The order is fixed, so that a simulation repeats.
-    held: BTreeMap<u32, VecDeque<Packet<u32>>>,
+    held: BTreeMap<u32, VecDeque<Labelled>>,
     frames: usize,
     bytes: usize,
 }
@@ -97,34 +115,33 @@ impl Holding {
     /// Adds `packet` to `out`, now or at a later [`release`](Self::release).
     #[inline]
     pub fn pass(&mut self, packet: Packet<u32>, sighting: Sighting, out: &mut Vec<Packet<u32>>) {
-        let side = sighting.side;
+        let (side, packet) = (sighting.side, (packet, sighting.label));
         if !self.turnstile.is_open(side, &packet) || self.held.contains_key(&side) {
             return self.hold(side, packet, out);
         }
-        if !sighting.is_final {
-            self.turnstile.enter(side, &packet);
-        }
-        out.push(packet);
+        out.push(match sighting.is_final {
+            true => packet.0,
+            false => self.turnstile.enter(side, packet),
+        });
     }
 
     #[cold]
-    fn hold(&mut self, side: u32, packet: Packet<u32>, out: &mut Vec<Packet<u32>>) {
+    fn hold(&mut self, side: u32, packet: Labelled, out: &mut Vec<Packet<u32>>) {
         self.frames += 1;
-        self.bytes += packet.len as usize;
+        self.bytes += packet.0.len as usize;
         self.held.entry(side).or_default().push_back(packet);
         if self.frames > HELD_FRAMES || self.bytes > HELD_BYTES {
             self.give_up(side, out);
         }
     }
 
-    /// Sends what is held of `side` after its earlier packets, into their class.
+    /// Sends what is held of `side` after its earlier packets, into their class if they have one.
     fn give_up(&mut self, side: u32, out: &mut Vec<Packet<u32>>) {
-        for mut packet in self.held.remove(&side).unwrap_or_default() {
+        for (mut packet, label) in self.held.remove(&side).unwrap_or_default() {
             packet.class = self.turnstile.class(side).unwrap_or(packet.class);
             self.frames -= 1;
             self.bytes -= packet.len as usize;
-            self.turnstile.enter(side, &packet);
-            out.push(packet);
+            out.push(self.turnstile.enter(side, (packet, label)));
         }
     }
 
@@ -134,9 +151,8 @@ impl Holding {
         self.held.retain(|&side, held| {
             while let Some(packet) = held.pop_front_if(|packet| turnstile.is_open(side, packet)) {
                 self.frames -= 1;
-                self.bytes -= packet.len as usize;
-                turnstile.enter(side, &packet);
-                out.push(packet);
+                self.bytes -= packet.0.len as usize;
+                out.push(turnstile.enter(side, packet));
             }
             !held.is_empty()
         });

@@ -2,6 +2,7 @@
 
 mod bounds;
 mod classes;
+mod floods;
 mod lane;
 mod link;
 mod naming;

@@ -24,6 +24,14 @@ const MAX_WILDCARD_LABELS: usize = 24;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Label(pub(super) u64);
 
+impl Label {
+    /// A number that only equal labels share.
+    #[inline]
+    pub fn bits(self) -> u64 {
+        self.0
+    }
+}
+
 fn app_bits(app: App) -> u64 {
     (app as u64 + 1) << APP_SHIFT
 }
