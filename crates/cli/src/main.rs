@@ -8,6 +8,7 @@ mod input;
 mod inspect;
 mod load;
 mod logging;
+mod manual;
 mod outline;
 mod report;
 mod run;
@@ -51,6 +52,10 @@ enum Command {
     Inspect(inspect::Args),
     /// Measure one part of fairwire
     Bench(bench::Args),
+    /// Print a script that completes fairwire's commands in a shell
+    Completions(manual::Completions),
+    /// Write the man pages
+    Manual(manual::Pages),
 }
 
 impl Command {
@@ -64,6 +69,8 @@ impl Command {
             Self::Bounds(args) => bounds::run(args, report),
             Self::Inspect(args) => inspect::run(args, report),
             Self::Bench(args) => bench::run(args, report),
+            Self::Completions(args) => manual::completions(args, report),
+            Self::Manual(args) => manual::pages(args),
         }
     }
 }

@@ -4,6 +4,7 @@ mod cases;
 mod demo;
 mod inspect;
 mod inspect_corpus;
+mod package;
 mod preview;
 mod run;
 mod sandbox;
