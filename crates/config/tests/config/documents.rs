@@ -27,15 +27,21 @@ fn the_examples_load() {
 
 #[test]
 fn the_manuals_examples_load() {
-    let page = fs::read_to_string(path("docs/configuration.md")).unwrap();
-    let blocks: Vec<&str> = page
-        .split("```toml\n")
-        .skip(1)
-        .filter_map(|rest| rest.split("```").next())
-        .collect();
-    assert!(blocks.len() >= 4);
-    for block in blocks {
-        let link = if block.contains("[link]") { "" } else { LINK };
-        assert_eq!(load(&format!("{link}{block}")).warnings, []);
+    let pages = fs::read_dir(path("docs")).unwrap();
+    let pages = pages.map(|entry| entry.unwrap().path());
+    let pages = pages.filter(|page| page.extension() == Some("md".as_ref()));
+    let mut loaded = 0;
+    for page in pages.chain([path("README.md")]) {
+        let text = fs::read_to_string(&page).unwrap();
+        let blocks = text.split("```toml\n").skip(1);
+        let blocks = blocks.filter_map(|rest| rest.split("```").next());
+        // The others are for Cargo.
+        for block in blocks.filter(|block| !block.contains("[dependencies]")) {
+            println!("{}:\n{block}", page.display());
+            let link = if block.contains("[link]") { "" } else { LINK };
+            assert_eq!(load(&format!("{link}{block}")).warnings, []);
+            loaded += 1;
+        }
     }
+    assert!(loaded >= 6);
 }
