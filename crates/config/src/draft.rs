@@ -2,6 +2,7 @@
 
 use crate::batches;
 use crate::class::Classes;
+use crate::clients::ClientsDraft;
 use crate::document::Document;
 use crate::link::LinkDraft;
 use crate::rule::Rules;
@@ -9,9 +10,9 @@ use crate::source::Problem;
 use crate::value::{Keys, Value};
 use crate::warnings::Warnings;
 
-const KEYS: Keys<2> = Keys {
+const KEYS: Keys<3> = Keys {
     table: "the file",
-    known: ["link", "class"],
+    known: ["link", "class", "clients"],
     synonyms: &[
         ("classes", "[[class]]"),
         ("rate", "[link]` above `rate"),
@@ -25,6 +26,7 @@ const KEYS: Keys<2> = Keys {
 pub(crate) struct Draft {
     pub link: LinkDraft,
     pub classes: Classes,
+    pub clients: ClientsDraft,
     pub rules: Rules,
     pub warnings: Warnings,
 }
@@ -46,6 +48,8 @@ impl Draft {
             for table in value.items() {
                 if KEYS.known[key] == "link" {
                     self.link.read(table)?;
+                } else if KEYS.known[key] == "clients" {
+                    self.clients.read(table)?;
                 } else if let Some(rules) = self.classes.read(table)? {
                     let class = self.classes.list.len() as u32 - 1;
                     self.rules.read(class, rules, &mut self.warnings)?;

@@ -15,6 +15,7 @@
 
 mod batches;
 mod class;
+mod clients;
 mod document;
 mod draft;
 mod endpoint;
@@ -34,6 +35,7 @@ mod warnings;
 
 use std::path::Path;
 
+pub use clients::{Allow, Clients};
 pub use endpoint::{Endpoint, Memif};
 pub use fairwire_metronome::Wait;
 pub use fairwire_packet::Direction;
@@ -52,6 +54,8 @@ use source::Problem;
 pub struct Config {
     /// The interfaces, and how to serve them.
     pub link: Link,
+    /// Who may connect from other processes, if anyone.
+    pub clients: Option<Clients>,
     /// The name of each class.
     pub names: Names,
     /// Where each rule stands, by the index that a classifier's `explain` gives.
@@ -86,11 +90,13 @@ impl Config {
         let Draft {
             link,
             classes,
+            clients,
             mut rules,
             mut warnings,
         } = Draft::read(source.text())?;
         let (link, wire) = link.finish()?;
         let layout = Layout::new(&classes, source)?;
+        let clients = clients.finish(&layout)?;
         let trees = policy::trees(&wire, &classes, &layout)?;
         warnings.of_marks(rules.first_mark, &link);
         warnings.of_classes(&classes, &layout, &trees);
@@ -103,6 +109,7 @@ impl Config {
         warnings.of_rules(ruleset.flaws(&classifiers), &rules.sites, &names, source);
         Ok(Self {
             link,
+            clients,
             names,
             rules: rules.sites,
             warnings: warnings.finish(source),

@@ -1,4 +1,4 @@
-//! Rates and times, as the file gives them and as reports show them.
+//! Rates, times and sizes, as the file gives them and as reports show them.
 
 use std::fmt;
 use std::time::Duration;
@@ -83,6 +83,14 @@ pub fn time(text: &str) -> Result<Duration, String> {
     let scale = spelling::lookup(unit, &TIMES)
         .ok_or_else(|| format!("the time `{text}` needs one of the units ns, us, ms and s"))?;
     Ok(Duration::from_nanos(number.times(scale)))
+}
+
+/// Reads a number of bytes, such as `4096` or `1.5 GiB`.
+pub fn size(text: &str) -> Result<u64, String> {
+    let (number, unit) = Decimal::split(text, "256MiB")?;
+    let scale = spelling::lookup(unit.strip_suffix(['B', 'b']).unwrap_or(unit), &PREFIXES)
+        .ok_or_else(|| format!("the size `{text}` needs one of the units B, KiB, MiB and GiB"))?;
+    Ok(number.times(scale))
 }
 
 /// `digits` over ten to the power of `places`.

@@ -4,6 +4,7 @@
 //! or clock. A [`Simulation`] drives a lane in virtual time, and a [`live::Shaper`] drives two
 //! between ports. A [`crew`] inspects the flows that rules ask about.
 
+pub mod clients;
 pub mod crew;
 pub mod lane;
 pub mod live;

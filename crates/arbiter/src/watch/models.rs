@@ -79,6 +79,27 @@ fn a_request_sent_while_the_thread_falls_asleep_is_served() {
 }
 
 #[test]
+fn a_send_that_overlaps_the_close_is_refused_or_handed_back() {
+    for was_polled in [false, true] {
+        model(3, move || {
+            let mut arbiter = arbiter();
+            let mut client = join(&arbiter);
+            if was_polled {
+                client.send(Request::new(0, 1).unwrap()).unwrap();
+                arbiter.scan(fairwire_sched::Nanos(0), &mut ());
+            }
+            let sender = thread::spawn(move || {
+                let requests = [1, 2].map(|handle| Request::new(handle, 1).unwrap());
+                client.send_batch(requests).map_or(0, |sent| sent.accepted)
+            });
+            let mut record = Record::new();
+            arbiter.close(&mut record);
+            assert_eq!(sender.join().unwrap(), record.len());
+        });
+    }
+}
+
+#[test]
 fn two_clients_that_race_to_scan_are_both_served() {
     model(3, || {
         let arbiter = arbiter();

@@ -3,10 +3,12 @@
 
 mod backpressure;
 mod dispatch;
+mod guests;
 mod membership;
 mod random;
 mod scan;
 mod threads;
+mod untrusted;
 
 use fairwire_arbiter::sched::{Class, Departure, Dropped, Nanos, Rate, Tree, Weight};
 use fairwire_arbiter::{Arbiter, Client, Options, Reply, Request, Sink};

@@ -1,5 +1,6 @@
 //! The arbiter's own thread, on the real clock. Nothing here needs the machine to be quick.
 
+use std::panic::AssertUnwindSafe;
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::thread::{self, ThreadId};
 use std::time::{Duration, Instant};
@@ -165,4 +166,74 @@ fn stopping_hands_back_the_backlog_and_tells_the_clients() {
     assert_eq!(record.len(), 100);
     assert!(record[0].is_ok() && record[99].is_err());
     assert_eq!(client.send(request(0)), Err(SendError::Closed));
+}
+
+#[test]
+fn every_send_that_is_accepted_during_the_close_is_handed_back() {
+    let _turn = take_turn();
+    for was_polled in [false, true] {
+        let mut arbiter = Arbiter::new(&link(&[])).unwrap();
+        let mut client = join(&arbiter, weighted(1));
+        if was_polled {
+            client.send(request(9)).unwrap();
+            arbiter.scan(Nanos(0), &mut ());
+        }
+        // The iterator runs inside the send, so the close falls between the two requests.
+        let mut record = Record::new();
+        let requests = (0..2).map(|handle| {
+            if handle == 1 {
+                arbiter.close(&mut record);
+            }
+            request(handle)
+        });
+        assert_eq!(client.send_batch(requests).unwrap().accepted, 1);
+        assert!(matches!(record[..], [Err(Dropped { handle: 0, .. })]));
+        assert_eq!(client.send(request(2)), Err(SendError::Closed));
+    }
+
+    for _ in 0..200 {
+        let arbiter = spawn(&link(&[]), Record::new(), Wait::Adaptive);
+        let mut client = arbiter
+            .clients()
+            .join(weighted(1).capacity(1 << 16))
+            .unwrap();
+        let (started, start) = mpsc::channel();
+        let sender = thread::spawn(move || {
+            started.send(()).unwrap();
+            let sends = std::iter::repeat_with(|| client.send(request(0)));
+            let sends = sends.take_while(|&sent| sent != Err(SendError::Closed));
+            sends.flatten().count()
+        });
+        start.recv().unwrap();
+        let record = arbiter.stop();
+        assert_eq!(sender.join().unwrap(), record.len());
+    }
+}
+
+struct Faulty;
+
+impl Sink for Faulty {
+    fn depart(&mut self, _: Departure<u32>) {
+        std::panic::resume_unwind(Box::new("the sink's fault"));
+    }
+
+    fn discard(&mut self, _: Dropped<u32>) {}
+}
+
+#[test]
+fn a_sink_that_panics_closes_the_arbiter_in_whichever_thread() {
+    let _turn = take_turn();
+    for wait in [Wait::Busy, Wait::Adaptive] {
+        let arbiter = spawn(&link(&[]), Faulty, wait);
+        let join = |options| arbiter.clients().join(options);
+        let mut waiter = join(weighted(1).grants()).unwrap();
+        let mut client = join(weighted(1)).unwrap();
+        // Long enough for an adaptive arbiter to leave the scan to its clients.
+        thread::sleep(Duration::from_millis(20));
+        let _ = std::panic::catch_unwind(AssertUnwindSafe(|| client.send(request(0))));
+        assert!(!waiter.wait(LOST));
+        assert_eq!(client.send(request(1)), Err(SendError::Closed));
+        assert!(join(weighted(1)).is_err());
+        assert!(std::panic::catch_unwind(AssertUnwindSafe(|| arbiter.stop())).is_err());
+    }
 }

@@ -1,5 +1,6 @@
 //! Files as users write them, right and wrong.
 
+mod clients;
 mod documents;
 mod forms;
 mod mistakes;
