@@ -28,8 +28,9 @@ impl Pool {
     /// Claims the parked chunk that holds `address`, as a frame of its whole length.
     #[inline]
     pub fn claim_chunk(&self, address: u64) -> Option<Frame> {
-        let handle = self.depot.shelves[CHUNKS].first as u64 + address / CHUNK as u64;
-        let mut chunk = self.claim(handle.try_into().ok()?)?;
+        let shelf = &self.depot.shelves[CHUNKS];
+        let index = Some(address / CHUNK as u64).filter(|&index| index < shelf.count as u64)?;
+        let mut chunk = self.claim(shelf.first as u32 + index as u32)?;
         chunk.reset(CHUNK);
         Some(chunk)
     }

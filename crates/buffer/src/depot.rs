@@ -11,7 +11,7 @@ use memmap2::{MmapOptions, MmapRaw};
 
 use crate::Offload;
 use crate::frame::{Descriptor, Frame, Slot};
-use crate::layout::{SHELVES, Shelf, batch};
+use crate::layout::{LOANED, SHELVES, Shelf, batch};
 
 pub(crate) struct Depot {
     pub shelves: [Shelf; SHELVES],
@@ -95,7 +95,10 @@ impl Depot {
         *used += 1;
         let descriptor = Descriptor {
             depot: Arc::as_ptr(self),
-            data: self.bytes.as_mut_ptr().wrapping_add(offset),
+            data: match index {
+                LOANED => std::ptr::null_mut(),
+                _ => self.bytes.as_mut_ptr().wrapping_add(offset),
+            },
             start: 0,
             len: 0,
             handle: handle as u32,

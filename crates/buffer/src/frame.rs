@@ -75,7 +75,7 @@ impl Frame {
     }
 
     #[inline]
-    fn descriptor_mut(&mut self) -> &mut Descriptor {
+    pub(crate) fn descriptor_mut(&mut self) -> &mut Descriptor {
         // SAFETY: as in `descriptor`, and the frame is borrowed exclusively.
         unsafe { &mut *self.0.as_ref().descriptor.get() }
     }

@@ -11,9 +11,14 @@ const SMALLEST: usize = 128;
 /// The size of a chunk: a buffer that a network card can reach.
 pub const CHUNK: usize = 2048;
 
-/// The shelf of chunks follows one for each power of two from `SMALLEST` to `MAX_FRAME`.
+/// How many frames of a pool may have their bytes in a lender's memory.
+pub const LOANS: u32 = 1 << 16;
+
+/// The shelves of chunks and of loans follow one for each power of two from `SMALLEST` to
+/// `MAX_FRAME`.
 pub(crate) const CHUNKS: usize = (MAX_FRAME / SMALLEST).ilog2() as usize + 1;
-pub(crate) const SHELVES: usize = CHUNKS + 1;
+pub(crate) const LOANED: usize = CHUNKS + 1;
+pub(crate) const SHELVES: usize = LOANED + 1;
 
 /// A multiple of every page size. The shelf of chunks starts and ends on one.
 const PAGE: usize = 64 << 10;
@@ -62,7 +67,7 @@ pub(crate) fn shelf_for(len: usize) -> usize {
 #[inline]
 pub(crate) fn batch(shelf: usize) -> usize {
     match shelf {
-        CHUNKS => 64,
+        CHUNKS | LOANED => 64,
         _ => ((MAX_FRAME / SMALLEST) >> shelf).clamp(1, 64),
     }
 }
@@ -71,13 +76,22 @@ pub(crate) fn batch(shelf: usize) -> usize {
 pub(crate) fn shelves(capacity: Capacity, chunks: u32, lowest: usize) -> [Shelf; SHELVES] {
     let mut previous = Shelf::default();
     std::array::from_fn(|index| {
-        if index == CHUNKS {
+        if index == LOANED {
             return Shelf {
+                stride: 0,
+                count: LOANS as usize,
+                first: previous.end_handle(),
+                offset: previous.end_offset(),
+            };
+        }
+        if index == CHUNKS {
+            previous = Shelf {
                 stride: CHUNK,
                 count: (chunks as usize).next_multiple_of(PAGE / CHUNK),
                 first: previous.end_handle(),
                 offset: previous.end_offset().next_multiple_of(PAGE),
             };
+            return previous;
         }
         if index < lowest {
             return Shelf::default();

@@ -9,6 +9,7 @@
 //! 3. [`Cache::free`] gives it back. A cache visits the pool once a batch.
 //!
 //! A pool may also have chunks: buffers in one block that a network card reads and writes in place.
+//! And a frame may [borrow](Cache::borrow) its bytes from a library that has buffers of its own.
 //!
 //! ```
 //! use fairwire_buffer::{Capacity, Pool};
@@ -27,13 +28,14 @@ mod chunk;
 mod depot;
 mod frame;
 mod layout;
+mod loan;
 mod offload;
 mod pool;
 mod prefetch;
 
 pub use cache::Cache;
 pub use frame::{Frame, Origin};
-pub use layout::{CHUNK, Capacity, HANDLE_BITS, MAX_FRAME};
+pub use layout::{CHUNK, Capacity, HANDLE_BITS, LOANS, MAX_FRAME};
 pub use offload::{Checksum, Offload, Segmentation};
 pub use pool::{Error, Pool};
-pub use prefetch::prefetched;
+pub use prefetch::{prefetch, prefetched};

@@ -15,24 +15,27 @@ pub fn prefetched(frames: &mut [Frame]) -> impl Iterator<Item = &mut Frame> {
     frames
         .iter()
         .take(2 * AHEAD)
-        .for_each(|frame| line(frame.slot(), false));
+        .for_each(|frame| prefetch(frame.slot(), false));
     frames
         .iter()
         .take(AHEAD)
-        .for_each(|frame| line(frame.as_ptr(), true));
+        .for_each(|frame| prefetch(frame.as_ptr(), true));
     let mut rest = frames.iter_mut();
     std::iter::from_fn(move || {
         let later = rest.as_slice();
         later
             .get(2 * AHEAD)
-            .inspect(|frame| line(frame.slot(), false));
-        later.get(AHEAD).inspect(|frame| line(frame.as_ptr(), true));
+            .inspect(|frame| prefetch(frame.slot(), false));
+        later
+            .get(AHEAD)
+            .inspect(|frame| prefetch(frame.as_ptr(), true));
         rest.next()
     })
 }
 
+/// Starts fetching the cache line at any address.
 #[inline(always)]
-fn line<T>(_address: *const T, _to_write: bool) {
+pub fn prefetch<T>(_address: *const T, _to_write: bool) {
     #[cfg(target_arch = "x86_64")]
     // SAFETY: a prefetch is a hint that changes no memory or register, and cannot fault.
     unsafe {
