@@ -41,6 +41,17 @@ pub enum Error {
     },
 }
 
+impl Error {
+    /// Names the port and the step in an error that no capability would cure.
+    pub(crate) fn of(name: &str, action: &'static str) -> impl FnOnce(io::Error) -> Self {
+        move |cause| Self::System {
+            name: name.to_owned(),
+            action,
+            cause,
+        }
+    }
+}
+
 /// Names the interface and the step in the errors of one back end's set-up.
 #[derive(Clone, Copy)]
 pub(crate) struct Setup<'a> {

@@ -7,6 +7,9 @@ use fairwire_buffer::{Cache, Frame};
 
 use crate::Heartbeat;
 
+/// An Ethernet header.
+pub(crate) const SHORTEST_FRAME: usize = 14;
+
 /// Frames that a port has lost since it was opened.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Losses {

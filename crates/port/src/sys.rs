@@ -5,6 +5,7 @@ use std::io;
 use std::os::fd::{AsFd, AsRawFd};
 
 use libc::c_int;
+use rustix::io::Errno;
 use rustix::net::sockopt;
 
 pub fn check(result: c_int) -> io::Result<()> {
@@ -13,6 +14,12 @@ pub fn check(result: c_int) -> io::Result<()> {
     } else {
         Ok(())
     }
+}
+
+/// The result of a call that returns a number of messages.
+pub fn count(result: c_int) -> Result<usize, Errno> {
+    usize::try_from(result)
+        .map_err(|_| Errno::from_io_error(&io::Error::last_os_error()).unwrap_or(Errno::IO))
 }
 
 /// Sets the size of the send buffer: past the system's limit, but in a user namespace.
@@ -33,21 +40,24 @@ pub fn set_packet_option<T>(socket: impl AsFd, option: c_int, value: T) -> io::R
 
 /// Reads an option of a packet socket that is `N` words long.
 pub fn packet_option<const N: usize>(socket: impl AsFd, option: c_int) -> io::Result<[u32; N]> {
+    words(socket, libc::SOL_PACKET, option)
+}
+
+/// How many messages have found a socket's receive buffer full.
+pub fn socket_drops(socket: impl AsFd) -> io::Result<u64> {
+    const WORDS: usize = libc::SK_MEMINFO_DROPS as usize + 1;
+    let [.., drops] = words::<WORDS>(socket, libc::SOL_SOCKET, libc::SO_MEMINFO)?;
+    Ok(drops.into())
+}
+
+fn words<const N: usize>(socket: impl AsFd, level: c_int, option: c_int) -> io::Result<[u32; N]> {
     let mut value = [0; N];
     let (fd, mut len) = (
         socket.as_fd().as_raw_fd(),
         size_of_val(&value) as libc::socklen_t,
     );
     // SAFETY: the kernel writes at most `len` bytes of `value`, and any bytes are valid words.
-    check(unsafe {
-        libc::getsockopt(
-            fd,
-            libc::SOL_PACKET,
-            option,
-            value.as_mut_ptr().cast(),
-            &mut len,
-        )
-    })?;
+    check(unsafe { libc::getsockopt(fd, level, option, value.as_mut_ptr().cast(), &mut len) })?;
     Ok(value)
 }
 

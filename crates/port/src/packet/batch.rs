@@ -1,13 +1,14 @@
 //! Frames too long for a ring's slot, moved through the socket many at a time.
 #![allow(unsafe_code)]
 
-use std::io;
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::{mem, ptr};
 
 use fairwire_buffer::{Frame, Offload};
 use libc::{iovec, mmsghdr};
 use rustix::io::Errno;
+
+use crate::sys::count;
 
 /// The most frames in one call.
 pub(super) const BATCH: usize = 16;
@@ -45,11 +46,6 @@ impl Messages {
         header.msg_iovlen = 3;
         self.count += 1;
     }
-}
-
-fn count(result: libc::c_int) -> Result<usize, Errno> {
-    usize::try_from(result)
-        .map_err(|_| Errno::from_io_error(&io::Error::last_os_error()).unwrap_or(Errno::IO))
 }
 
 /// Sends frames from the front, and returns how many. An error belongs to the first.

@@ -19,7 +19,7 @@ fn datagram(flow: u16, len: usize) -> Vec<u8> {
     Frame::udp(ends(flow).0, ends(flow).1).len(len).build()
 }
 
-fn is_ready(port: &dyn Port) -> bool {
+pub fn is_ready(port: &dyn Port) -> bool {
     let mut fds = [PollFd::from_borrowed_fd(
         port.wake_fd(0).unwrap(),
         PollFlags::IN,
@@ -80,7 +80,7 @@ fn every_receive_queue_is_served() {
 }
 
 /// A tagged TCP frame whose checksum is left to the card, and the same with it finished.
-fn partial(len: usize) -> (Vec<u8>, Checksum, Vec<u8>) {
+pub fn partial(len: usize) -> (Vec<u8>, Checksum, Vec<u8>) {
     let whole = Frame::tcp(ends(1).0, ends(1).1).vlan(7).len(len).build();
     let summary = Summary::parse(&whole, Framing::Ethernet);
     let segments = Segments::new(&whole, &summary, 1_000).unwrap();
