@@ -1,5 +1,9 @@
 //! The scan.
 
+mod succession;
+
+pub use succession::{Heirs, Successor};
+
 use fairwire_sched::{Cause, ClassId, Dropped, Limits, Nanos, Packet, Rate};
 use fairwire_sched::{Scheduler, Tree};
 

@@ -53,7 +53,7 @@ mod watch;
 pub use fairwire_metronome::{Settings, Wait};
 pub use fairwire_sched as sched;
 
-pub use arbiter::{Arbiter, Scan};
+pub use arbiter::{Arbiter, Heirs, Scan, Successor};
 pub use client::{Client, Receipt};
 pub use dispatch::{Dispatcher, Dispatchers};
 pub use error::{Error, SendError};

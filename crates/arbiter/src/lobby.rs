@@ -32,11 +32,29 @@ pub(crate) struct Lobby {
     pub attendant: OnceLock<Arc<dyn Attendant>>,
     closed: AtomicBool,
     closing: Mutex<()>,
-    /// For each class that is a leaf, whether it has flow queues.
-    leaves: Vec<Option<bool>>,
-    any_flow_queues: bool,
+    leaves: Mutex<Leaves>,
     arrivals: Sender<Seat>,
     numbers: Mutex<Numbers>,
+}
+
+pub(crate) struct Leaves {
+    /// For each class that is a leaf, whether it has flow queues.
+    by_class: Vec<Option<bool>>,
+    any_flow_queues: bool,
+}
+
+impl Leaves {
+    pub fn new(tree: &Tree) -> Self {
+        let queues = tree.classes.iter().map(|class| class.queue);
+        let mut by_class = Vec::from_iter(queues.map(|queue| Some(queue == Queue::FlowCodel)));
+        for parent in tree.classes.iter().filter_map(|class| class.parent) {
+            by_class[parent.index()] = None;
+        }
+        Self {
+            any_flow_queues: by_class.contains(&Some(true)),
+            by_class,
+        }
+    }
 }
 
 struct Numbers {
@@ -53,11 +71,6 @@ pub(crate) struct Door {
 
 impl Door {
     pub fn new(tree: &Tree) -> Self {
-        let queues = tree.classes.iter().map(|class| class.queue);
-        let mut leaves = Vec::from_iter(queues.map(|queue| Some(queue == Queue::FlowCodel)));
-        for parent in tree.classes.iter().filter_map(|class| class.parent) {
-            leaves[parent.index()] = None;
-        }
         let (arrive, arrivals) = mpsc::channel();
         let (departures, returned) = mpsc::channel();
         let lobby = Arc::new(Lobby {
@@ -65,8 +78,7 @@ impl Door {
             attendant: OnceLock::new(),
             closed: AtomicBool::new(false),
             closing: Mutex::new(()),
-            any_flow_queues: leaves.contains(&Some(true)),
-            leaves,
+            leaves: Mutex::new(Leaves::new(tree)),
             arrivals: arrive,
             numbers: Mutex::new(Numbers {
                 highest: HOLDER,
@@ -97,16 +109,22 @@ impl Lobby {
         self.closing.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
+    pub fn leaves(&self) -> MutexGuard<'_, Leaves> {
+        self.leaves.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
     /// Whether a client with these options feeds flow queues.
     pub fn has_flow_queues(&self, options: Options) -> Result<bool, Error> {
-        match options.feeds {
-            Feeds::OwnClass(_) => Ok(false),
+        let leaves = self.leaves();
+        let has_flows = match options.feeds {
+            Feeds::OwnClass(_) => false,
             Feeds::Class(class) => {
-                let leaf = self.leaves.get(class.index()).copied().flatten();
-                leaf.ok_or(Error::Class(class))
+                let leaf = leaves.by_class.get(class.index()).copied().flatten();
+                leaf.ok_or(Error::Class(class))?
             }
-            Feeds::ManyClasses => Ok(self.any_flow_queues),
-        }
+            Feeds::ManyClasses => leaves.any_flow_queues,
+        };
+        Ok(has_flows || options.flows)
     }
 
     /// Numbers a new seat, and passes it to the arbiter.

@@ -20,6 +20,7 @@ pub struct Options {
     pub(crate) feeds: Feeds,
     pub(crate) capacity: usize,
     pub(crate) grants: bool,
+    pub(crate) flows: bool,
     pub(crate) aggregate: u32,
 }
 
@@ -34,6 +35,7 @@ impl Options {
             feeds,
             capacity: Self::DEFAULT_CAPACITY,
             grants: false,
+            flows: false,
             aggregate: 0,
         }
     }
@@ -65,6 +67,15 @@ impl Options {
     pub fn grants(self) -> Self {
         Self {
             grants: true,
+            ..self
+        }
+    }
+
+    /// Carries each request's flow even if no class has flow queues, as a later tree's may.
+    #[must_use]
+    pub fn flows(self) -> Self {
+        Self {
+            flows: true,
             ..self
         }
     }

@@ -10,11 +10,11 @@ use fairwire_mailbox::Fences;
 use fairwire_sched::{Nanos, Tree};
 
 use crate::guest::BUDGET;
-use crate::lobby::Door;
+use crate::lobby::{Door, Leaves};
 use crate::reply::Outbox;
 use crate::seat::{Queues, Seat};
 use crate::ticket::{ClientId, HOLDER, Ticket};
-use crate::{Clients, Sink};
+use crate::{Clients, Heirs, Sink};
 
 /// How often quiet clients are parked, in nanoseconds. A sweep that parks any costs a system call.
 const SWEEP: u64 = 1_000_000;
@@ -42,6 +42,8 @@ struct Entry {
     answered: bool,
     /// While it is held, how many of its packets the scheduler has when the hold ends.
     held_until: Option<u64>,
+    /// Its packets changed trees and lost their flows on the way, so later ones must wait for them.
+    moved: bool,
 }
 
 pub(crate) struct Roster {
@@ -168,7 +170,7 @@ impl Roster {
     }
 
     /// Seats every client that has joined.
-    fn admit(&mut self, queues: &mut Queues) {
+    pub fn admit(&mut self, queues: &mut Queues) {
         for mut seat in self.door.arrivals.try_iter() {
             let id = seat.id();
             if id >= self.entries.len() {
@@ -183,7 +185,19 @@ impl Roster {
                 heard: false,
                 answered: false,
                 held_until: None,
+                moved: false,
             });
+        }
+    }
+
+    /// Points every client, and all who join from now on, at a new tree.
+    pub fn reseat(&mut self, heirs: &Heirs, leaves: &mut Leaves, queues: &mut Queues) {
+        std::mem::swap(&mut *self.door.lobby.leaves(), leaves);
+        for entry in self.entries.iter_mut().flatten() {
+            if entry.seat.is_one_class() {
+                entry.seat.follow(heirs, queues);
+                entry.moved = true;
+            }
         }
     }
 
@@ -256,6 +270,13 @@ impl Roster {
         sink: &mut impl Sink,
     ) -> (usize, bool) {
         let entry = seated(&mut self.entries, id);
+        if entry.moved {
+            entry.moved = false;
+            if self.countdowns[id] > 1 {
+                self.hold(id, 0);
+                return (0, false);
+            }
+        }
         let seat = &mut entry.seat;
         let (capacity, queued) = (seat.capacity(), self.countdowns[id] - 1);
         let room = capacity

@@ -14,7 +14,7 @@ use crate::request::{FlowSlot, Slot};
 use crate::status::Status;
 use crate::ticket::{ClientId, Ticket};
 use crate::token::{Token, Tokens, renamed};
-use crate::{Options, Sink};
+use crate::{Heirs, Options, Sink};
 
 /// The scheduler, and what goes with it when requests are collected.
 pub(crate) struct Queues {
@@ -151,6 +151,16 @@ impl Seat {
         if let Some(token) = self.token.take() {
             queues.tokens.revoke(token, self.class());
         }
+    }
+
+    /// Moves a client of one class to a new tree. No packet may carry its blank token.
+    pub fn follow(&mut self, heirs: &Heirs, queues: &mut Queues) {
+        self.disown(queues);
+        self.decoder.fixed = match self.options.feeds {
+            Feeds::OwnClass(weight) => queues.scheduler.add_class(weight).unwrap_or(Slot::NO_CLASS),
+            _ => heirs.of(self.class()),
+        }
+        .0;
     }
 
     /// Removes the client's own class. It stays only if a client of many classes has used it.

@@ -26,6 +26,13 @@ pub struct Policy {
 }
 
 impl Policy {
+    /// For each class, whether it is one of the [`leaves`](Self::leaves).
+    pub fn are_leaves(&self) -> Vec<bool> {
+        let mut are_leaves = vec![false; self.tree.classes.len()];
+        (self.leaves()).for_each(|leaf| are_leaves[leaf.index()] = true);
+        are_leaves
+    }
+
     /// The classes that hold packets.
     pub fn leaves(&self) -> impl Iterator<Item = ClassId> + Clone {
         let classes = &self.tree.classes;

@@ -1,11 +1,11 @@
 //! A lane in virtual time: the clock jumps from one arrival or departure to the next.
 
 use fairwire_buffer::{Cache, Frame, Pool};
-use fairwire_config::Policy;
+use fairwire_config::{Direction, Policy};
 use fairwire_packet::FlowHasher;
 use fairwire_sched::Nanos;
 
-use crate::lane::{self, Error, Intake, Outlet, Watcher};
+use crate::lane::{self, Error, Handover, Inspection, Intake, Lineage, Outlet, Watcher};
 
 /// Any fixed seed gives every run the same flow queues, and so the same result.
 const SEED: u64 = 0;
@@ -76,6 +76,26 @@ impl<W: Watcher> Simulation<W> {
         for frame in self.frames.drain(..) {
             self.intake.cache().free(frame);
         }
+    }
+
+    /// Changes the configuration now, as a running daemon does. The lane goes `direction`.
+    pub fn reload(&mut self, lineage: &Lineage, direction: Direction) -> Result<(), Error> {
+        let (outlet, policy) = (&self.outlet, lineage.new.policy(direction));
+        let inspection = match outlet.inspection() {
+            Some(running) => running.continued(policy),
+            None => Inspection::inline(policy),
+        };
+        let (foundation, ledger) = (outlet.foundation(), outlet.ledger());
+        let handover = Handover::new(&foundation, &ledger, (lineage, direction), inspection)?;
+        self.outlet.begin_reload(self.now, handover);
+        let mut credits = loop {
+            self.scan();
+            if let Some(old) = self.outlet.end_reload() {
+                break old.finish(lineage);
+            }
+        };
+        while !self.outlet.carry(&mut credits) {}
+        Ok(())
     }
 
     /// The lane's outlet, which has its counters.

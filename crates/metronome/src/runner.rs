@@ -70,7 +70,13 @@ impl<Q: Queue + 'static> Runner<Q> {
 
     /// The CPU that all the threads have used, in the kernel and out of it.
     pub fn cpu_time(&self) -> Duration {
-        self.threads.handles.iter().filter_map(sys::cpu_time).sum()
+        self.cpu_times().sum()
+    }
+
+    /// The same for each thread. One that has ended has none.
+    pub fn cpu_times(&self) -> impl Iterator<Item = Duration> {
+        let handles = self.threads.handles.iter();
+        handles.map(|thread| sys::cpu_time(thread).unwrap_or_default())
     }
 
     /// False once a queue has panicked, which stops every thread.

@@ -73,6 +73,11 @@ impl Pace {
         *self = self.after(len.into());
     }
 
+    /// Goes back to time zero.
+    pub fn rewind(&mut self) {
+        (self.nanos, self.fraction) = (0, 0);
+    }
+
     /// Gives up whatever was not sent before `time`.
     #[inline]
     pub fn idle_until(&mut self, time: Nanos) {

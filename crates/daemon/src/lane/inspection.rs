@@ -1,5 +1,6 @@
 //! The flows that both directions of a link share, for rules that ask for `app` or `host`.
 
+use std::num::NonZeroU32;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use fairwire_buffer::Frame;
@@ -12,18 +13,24 @@ use crate::crew::{self, Crew};
 
 /// Names the flows of one link. Clones share them: a name seen going up classifies what comes down.
 #[derive(Clone)]
-pub struct Inspection(Arc<Shared>);
+pub struct Inspection {
+    shared: Arc<Shared>,
+    classifier: Classifier,
+    /// Counts reloads. A label means something only to the rules that made it.
+    edition: NonZeroU32,
+}
 
 struct Shared {
     inspector: Inspector,
-    classifier: Classifier,
     /// Intakes take turns at it, a batch at a time. No worker ever holds it.
     flows: Mutex<Flows>,
 }
 
+/// A flow's label, once that can no longer change.
+type Final = Option<(NonZeroU32, Label)>;
+
 struct Flows {
-    /// Each flow keeps its label, once that is final.
-    tracker: Tracker<Option<Label>>,
+    tracker: Tracker<Final>,
     crew: Crew,
 }
 
@@ -61,16 +68,26 @@ impl Inspection {
 
     fn new(policy: &Policy, inspector: Inspector, crew: Crew) -> Self {
         let tracker = inspector.tracker();
-        Self(Arc::new(Shared {
-            inspector,
+        let flows = Mutex::new(Flows { tracker, crew });
+        Self {
+            shared: Arc::new(Shared { inspector, flows }),
             classifier: policy.classifier.clone(),
-            flows: Mutex::new(Flows { tracker, crew }),
-        }))
+            edition: NonZeroU32::MIN,
+        }
+    }
+
+    /// The same flows, with their names, for the policy that follows. `None` if it asks for none.
+    pub fn continued(&self, policy: &Policy) -> Option<Self> {
+        policy.classifier.reads_labels().then(|| Self {
+            shared: self.shared.clone(),
+            classifier: policy.classifier.clone(),
+            edition: self.edition.checked_add(1).unwrap_or(NonZeroU32::MIN),
+        })
     }
 
     /// What was left uninspected so far.
     pub fn stats(&self) -> Stats {
-        self.0.inspector.stats()
+        self.shared.inspector.stats()
     }
 
     /// False once a worker has panicked.
@@ -90,26 +107,43 @@ impl Inspection {
                 if let Some(job) = seen.job {
                     crew.offer(job);
                 }
-                Sighting {
-                    label: seen.flow.data.unwrap_or_else(|| self.label(seen.flow)),
-                    side: (2 * seen.place + seen.side) as u32,
-                    is_final: seen.flow.data.is_some(),
-                }
+                self.sighting(seen.flow, seen.place, seen.side)
             });
         }
         crew.flush();
         drop(tracker.ended());
     }
 
-    fn label(&self, flow: &mut Flow<Option<Label>>) -> Label {
+    /// Says what is known of frames that were sighted before.
+    pub(super) fn recall(&self, frames: &[Frame], sightings: &mut [Option<Sighting>]) {
+        let tracker = &mut self.flows().tracker;
+        for (frame, sighting) in frames.iter().zip(sightings) {
+            let seen = tracker.find(frame);
+            *sighting = seen.map(|seen| self.sighting(seen.flow, seen.place, seen.side));
+        }
+    }
+
+    #[inline]
+    fn sighting(&self, flow: &mut Flow<Final>, place: usize, side: usize) -> Sighting {
+        Sighting {
+            label: match flow.data {
+                Some((edition, label)) if edition == self.edition => label,
+                _ => self.label(flow),
+            },
+            side: (2 * place + side) as u32,
+            is_final: flow.data.is_some(),
+        }
+    }
+
+    fn label(&self, flow: &mut Flow<Final>) -> Label {
         let host = flow.host();
-        let label = self.0.classifier.label(flow.app(), host);
+        let label = self.classifier.label(flow.app(), host);
         // A flow has only one host, and its application does not change after that.
-        flow.data = (flow.is_settled() || host.is_some()).then_some(label);
+        flow.data = (flow.is_settled() || host.is_some()).then_some((self.edition, label));
         label
     }
 
     fn flows(&self) -> MutexGuard<'_, Flows> {
-        (self.0.flows.lock()).unwrap_or_else(PoisonError::into_inner)
+        (self.shared.flows.lock()).unwrap_or_else(PoisonError::into_inner)
     }
 }

@@ -16,7 +16,6 @@ use super::offloaded::Cutter;
 const BATCH: usize = 64;
 
 /// What every intake of a lane goes by.
-#[derive(Clone)]
 pub(super) struct Rules {
     classifier: Classifier,
     overhead: Overhead,
@@ -25,7 +24,7 @@ pub(super) struct Rules {
     hasher: Option<FlowHasher>,
     control: ClassId,
     /// One cap for the link, however many intakes it has.
-    policer: Arc<Mutex<Policer>>,
+    policer: Mutex<Policer>,
 }
 
 impl Rules {
@@ -38,7 +37,7 @@ impl Rules {
             cutter: Cutter::new(&policy.tree, policy.overhead),
             hasher: has_flows.then_some(hasher),
             control: control.class,
-            policer: Arc::new(Mutex::new(Policer::new(control.rate, control.burst))),
+            policer: Mutex::new(Policer::new(control.rate, control.burst)),
         }
     }
 
@@ -96,9 +95,12 @@ impl Rules {
 ///
 /// [`Outlet::intake`]: super::Outlet::intake
 pub struct Intake {
-    rules: Rules,
+    rules: Arc<Rules>,
     parser: Parser,
-    client: Client,
+    /// `None` for one that only classifies.
+    client: Option<Client>,
+    /// Its leave to post. The outlet takes that away during a reload, and sees when none is out.
+    pub(super) permit: Option<Arc<()>>,
     cache: Cache,
     summaries: Box<[Summary; BATCH]>,
     pieces: Vec<(Frame, u32)>,
@@ -106,6 +108,13 @@ pub struct Intake {
     pub(super) waiting: Vec<Packet<u32>>,
     /// `None` when no rule asks for an application or a host.
     naming: Option<Box<Naming>>,
+}
+
+/// Whether the inspection has yet to see some frames.
+#[derive(Clone, Copy)]
+enum Meeting {
+    First,
+    Again,
 }
 
 struct Naming {
@@ -118,26 +127,21 @@ struct Naming {
 
 impl Intake {
     pub(super) fn new(
-        rules: Rules,
-        client: Client,
+        rules: Arc<Rules>,
+        client: Option<Client>,
         cache: Cache,
         inspection: Option<(Inspection, Arc<Turnstile>)>,
     ) -> Self {
-        let naming = |(inspection, turnstile)| Naming {
-            inspection,
-            holding: Holding::new(turnstile),
-            sightings: [None; BATCH],
-            packets: Vec::new(),
-        };
         Self {
             rules,
             parser: Parser::new(Framing::Ethernet),
             client,
+            permit: None,
             cache,
             summaries: Box::new([Summary::default(); BATCH]),
             pieces: Vec::new(),
             waiting: Vec::new(),
-            naming: inspection.map(naming).map(Box::new),
+            naming: inspection.map(Naming::new),
         }
     }
 
@@ -150,19 +154,57 @@ impl Intake {
     /// Takes all of `frames`, which must be of the lane's pool. They wait here, in order, for
     /// [`post`](Self::post) or [`Outlet::scan_with`](super::Outlet::scan_with).
     pub fn accept(&mut self, now: Nanos, frames: &mut Vec<Frame>) {
+        self.sort(now, frames, Meeting::First);
+    }
+
+    /// Takes frames that earlier rules had accepted, and holds none of them back.
+    pub(super) fn readmit(&mut self, now: Nanos, frames: &mut Vec<Frame>) {
+        self.sort(now, frames, Meeting::Again);
+        self.stop_holding();
+    }
+
+    pub(super) fn follows(&self, rules: &Arc<Rules>) -> bool {
+        Arc::ptr_eq(&self.rules, rules)
+    }
+
+    /// Takes up other rules, for the frames that wait here too.
+    pub(super) fn renew(
+        &mut self,
+        now: Nanos,
+        rules: Arc<Rules>,
+        inspection: Option<(Inspection, Arc<Turnstile>)>,
+    ) {
+        self.stop_holding();
+        let (waiting, pool) = (self.waiting.drain(..), self.cache.pool());
+        let mut frames = Vec::from_iter(waiting.filter_map(|packet| pool.claim(packet.handle)));
+        (self.rules, self.naming) = (rules, inspection.map(Naming::new));
+        self.readmit(now, &mut frames);
+    }
+
+    fn stop_holding(&mut self) {
+        if let Some(naming) = &mut self.naming {
+            naming.holding.empty(&mut self.waiting);
+        }
+    }
+
+    fn sort(&mut self, now: Nanos, frames: &mut Vec<Frame>, meeting: Meeting) {
         let mut classes = [0; BATCH];
         let mut frames = frames.drain(..);
         while frames.len() > 0 {
             let count = frames.len().min(BATCH);
             let batch = &frames.as_slice()[..count];
             let (summaries, classes) = (&mut self.summaries[..count], &mut classes[..count]);
-            let rules = &self.rules;
+            let rules = &*self.rules;
             (rules.classifier).classify_frames(&mut self.parser, batch, summaries, classes);
             if rules.classifier.reads_marks() {
                 rules.apply_marks(batch, summaries, classes);
             }
             if let Some(naming) = &mut self.naming {
-                naming.reclassify(now, &rules.classifier, batch, summaries, classes);
+                match meeting {
+                    Meeting::First => naming.inspection.sight(now, batch, &mut naming.sightings),
+                    Meeting::Again => naming.inspection.recall(batch, &mut naming.sightings),
+                }
+                naming.reclassify(&rules.classifier, batch, summaries, classes);
             }
             if summaries.iter().any(Summary::is_control) {
                 rules.police(now, batch, summaries, classes);
@@ -212,11 +254,14 @@ impl Intake {
 
     /// Moves waiting frames into the mailbox, for whichever thread scans next.
     ///
-    /// False if some still wait, because it is full: accept no more until a scan has made room.
+    /// False if some still wait, because it is full or the lane is reloading: accept no more
+    /// until a scan has taken them.
     pub fn post(&mut self) -> bool {
         // Handles, classes and charges are all bounded to fit a request.
         let requests = (self.waiting.iter()).map_while(|&packet| Request::try_from(packet).ok());
-        if let Ok(receipt) = self.client.send_batch(requests) {
+        if let (Some(client), Some(_)) = (&mut self.client, &self.permit)
+            && let Ok(receipt) = client.send_batch(requests)
+        {
             self.waiting.drain(..receipt.accepted);
         }
         self.waiting.is_empty()
@@ -224,16 +269,23 @@ impl Intake {
 }
 
 impl Naming {
+    fn new((inspection, turnstile): (Inspection, Arc<Turnstile>)) -> Box<Self> {
+        Box::new(Self {
+            inspection,
+            holding: Holding::new(turnstile),
+            sightings: [None; BATCH],
+            packets: Vec::new(),
+        })
+    }
+
     /// Changes the classes of the frames whose flows have a name.
     fn reclassify(
         &mut self,
-        now: Nanos,
         classifier: &Classifier,
         frames: &[Frame],
         summaries: &[Summary],
         classes: &mut [u32],
     ) {
-        self.inspection.sight(now, frames, &mut self.sightings);
         let sighted = self.sightings.iter_mut().zip(frames);
         for (((sighting, frame), summary), class) in sighted.zip(summaries).zip(classes) {
             if let Some(Sighting { label, .. }) = *sighting
@@ -249,8 +301,8 @@ impl Naming {
 
 impl Drop for Intake {
     fn drop(&mut self) {
-        if let Some(naming) = &mut self.naming {
-            naming.holding.empty(&mut self.waiting);
+        if self.naming.is_some() {
+            self.stop_holding();
             self.post();
         }
         for packet in &self.waiting {

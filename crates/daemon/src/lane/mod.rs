@@ -10,11 +10,14 @@
 //!    released to a port. While the port refuses, nothing more is released.
 //!
 //! An intake loses nothing, so every frame ends in the outlet's [`Counters`] as sent or dropped.
-//! A frame that was cut counts once for each piece.
+//! A frame that was cut counts once for each piece. A [`Handover`] gives a running lane another
+//! policy.
 
 mod counters;
+mod delays;
 mod inspection;
 mod intake;
+mod lineage;
 mod moving;
 mod offloaded;
 mod outlet;
@@ -22,10 +25,12 @@ mod outlet;
 use fairwire_buffer::{Capacity, MAX_FRAME};
 use fairwire_sched::Limits;
 
-pub use counters::Counters;
+pub use counters::{Account, CAUSES, Counters, Ledger};
+pub use delays::{Delays, Histogram};
 pub use inspection::Inspection;
 pub use intake::Intake;
-pub use outlet::{Outlet, Watcher};
+pub use lineage::Lineage;
+pub use outlet::{Credits, Foundation, Handover, Outlet, Watcher};
 
 /// How many frames an intake's mailbox holds.
 pub const MAILBOX: usize = 4096;

@@ -1,19 +1,23 @@
 //! The half of a lane that holds its arbiter, and that one thread at a time runs.
 
+mod reload;
+mod stage;
+
 use std::sync::Arc;
 use std::{io, iter};
 
-use fairwire_arbiter::{Arbiter, Options, Sink};
-use fairwire_buffer::{Cache, Frame, Pool};
+use fairwire_arbiter::{Arbiter, Options, Scan};
+use fairwire_buffer::{Frame, Pool};
 use fairwire_config::Policy;
-use fairwire_packet::{FlowHasher, Framing, mark_congestion};
+use fairwire_packet::FlowHasher;
 use fairwire_port::Port;
 use fairwire_sched::{ClassId, Departure, Dropped, Nanos, Packet};
 
-use super::counters::Ledger;
+pub use reload::{Credits, Foundation, Handover};
+use stage::{Dispatch, Stage};
+
 use super::intake::Rules;
-use super::moving::Turnstile;
-use super::{Counters, Error, Inspection, Intake, MAILBOX};
+use super::{Account, Counters, Error, Inspection, Intake, Ledger, MAILBOX};
 
 /// Sees what becomes of each frame.
 pub trait Watcher {
@@ -31,18 +35,15 @@ impl Watcher for () {
 /// Schedules the frames of a lane's intakes, and hands them to a port.
 pub struct Outlet {
     arbiter: Arbiter,
-    rules: Rules,
+    rules: Arc<Rules>,
     inspection: Option<Inspection>,
     stage: Stage,
-}
-
-/// Where the arbiter's decisions become frames again.
-struct Stage {
-    cache: Cache,
-    ledger: Ledger,
-    departures: Vec<Departure<u32>>,
-    ready: Vec<Frame>,
-    turnstile: Option<Arc<Turnstile>>,
+    account: Account,
+    foundation: Foundation,
+    /// Each intake that may post holds a clone.
+    permit: Arc<()>,
+    /// The reload that is under way.
+    handover: Option<Box<Handover>>,
 }
 
 impl Outlet {
@@ -61,25 +62,29 @@ impl Outlet {
     ) -> Result<Self, Error> {
         Ok(Self {
             arbiter: Arbiter::new(&policy.tree)?,
-            rules: Rules::new(policy, hasher),
-            stage: Stage {
-                cache: pool.cache(),
-                ledger: Ledger::new(policy.tree.classes.len()),
-                departures: Vec::new(),
-                ready: Vec::new(),
-                turnstile: (inspection.as_ref()).map(|_| Arc::new(Turnstile::new(pool.handles()))),
-            },
+            rules: Arc::new(Rules::new(policy, hasher)),
+            stage: Stage::new(policy, pool, inspection.is_some()),
             inspection,
+            account: Account::default(),
+            foundation: Foundation {
+                pool: pool.clone(),
+                hasher,
+                limits: policy.tree.limits,
+            },
+            permit: Arc::new(()),
+            handover: None,
         })
     }
 
-    /// One more way into the lane. All of them share its one tree.
+    /// One more way into the lane. All of them share its one tree. Make none during a reload.
     pub fn intake(&self) -> Result<Intake, Error> {
-        let options = Options::many_classes().capacity(MAILBOX);
+        let options = Options::many_classes().capacity(MAILBOX).flows();
         let client = self.arbiter.clients().join(options)?;
         let cache = self.stage.cache.pool().cache();
-        let inspection = self.inspection.clone().zip(self.stage.turnstile.clone());
-        Ok(Intake::new(self.rules.clone(), client, cache, inspection))
+        let naming = self.stage.naming(&self.inspection);
+        let mut intake = Intake::new(self.rules.clone(), Some(client), cache, naming);
+        intake.permit = Some(self.permit.clone());
+        Ok(intake)
     }
 
     /// Collects what the intakes have posted, then makes [`ready`](Self::ready) up to `max` frames
@@ -103,6 +108,9 @@ impl Outlet {
     ) -> usize {
         let mut released = 0;
         loop {
+            if self.handover.is_some() {
+                self.brief(now, intake);
+            }
             released += self.run(now, intake.waiting.drain(..), max, watcher);
             if !intake.release_moved() {
                 return released;
@@ -114,16 +122,16 @@ impl Outlet {
     fn run(
         &mut self,
         now: Nanos,
-        packets: impl Iterator<Item = Packet<u32>>,
+        packets: impl ExactSizeIterator<Item = Packet<u32>>,
         max: usize,
         watcher: &mut impl Watcher,
     ) -> usize {
-        let mut dispatch = Dispatch {
-            max: if self.stage.ready.is_empty() { max } else { 0 },
-            stage: &mut self.stage,
-            watcher,
-        };
-        self.arbiter.scan_with(now, packets, &mut dispatch).released
+        self.account.entered += packets.len() as u64;
+        if self.is_moving() {
+            return self.scan_moving(now, packets, max, watcher);
+        }
+        let mut dispatch = Dispatch::new(&mut self.stage, (now, max), watcher);
+        (self.account).record(self.arbiter.scan_with(now, packets, &mut dispatch))
     }
 
     /// The frames that are released and that no port has taken yet.
@@ -145,14 +153,36 @@ impl Outlet {
     }
 
     /// When a scan may next release a frame: possibly early, never late. `None` if none is queued.
+    /// A reload wants one scan after another.
     #[inline]
     pub fn next_departure(&self) -> Option<Nanos> {
+        if self.handover.is_some() {
+            return Some(Nanos(0));
+        }
         self.arbiter.next_departure()
     }
 
     /// How many frames are in the classes' queues.
     pub fn queued(&self) -> usize {
-        self.arbiter.queued()
+        self.arbiter.queued() + self.handover.as_ref().map_or(0, |it| it.queued())
+    }
+
+    /// How many are in one class's, outside a reload.
+    pub fn backlog(&self, class: ClassId) -> u32 {
+        self.arbiter.backlog(class)
+    }
+
+    /// Where every frame that has reached the arbiter is.
+    pub fn account(&self) -> Account {
+        Account {
+            queued: self.queued() as u64,
+            ..self.account
+        }
+    }
+
+    /// The counters of every class, for any thread to read until the next reload.
+    pub fn ledger(&self) -> Arc<Ledger> {
+        self.stage.ledger.clone()
     }
 
     /// The counters of one leaf of the policy's tree.
@@ -170,13 +200,25 @@ impl Outlet {
         self.inspection.as_ref()
     }
 
+    /// Drops, as stale, all that is posted, queued or ready, and goes on as if the link had been
+    /// idle. A ready frame was sent as far as its class knows, so only the account has that drop.
+    pub fn discard_backlog(&mut self, now: Nanos) {
+        self.scan(now, 0);
+        self.move_backlog((now, usize::MAX), iter::empty(), 0, &mut ());
+        let successor = self.handover.as_mut().and_then(|it| it.successor());
+        let watcher = &mut ();
+        let mut dispatch = Dispatch::new(&mut self.stage, (now, 0), watcher);
+        let flushed = self.arbiter.flush(successor, &mut dispatch);
+        self.account.sent -= self.stage.ready.len() as u64;
+        self.account.dropped += (flushed + self.stage.ready.len()) as u64;
+        self.stage.ready.clear();
+    }
+
     /// Drops, and counts, what is still queued or posted. The lane takes no more posts.
     pub fn close(&mut self) {
-        self.arbiter.close(&mut Dispatch {
-            max: 0,
-            stage: &mut self.stage,
-            watcher: &mut (),
-        });
+        self.move_backlog((Nanos(0), usize::MAX), iter::empty(), 0, &mut ());
+        self.retire_old_tree();
+        (self.arbiter).close(&mut Dispatch::new(&mut self.stage, (Nanos(0), 0), &mut ()));
     }
 }
 
@@ -186,54 +228,13 @@ impl Drop for Outlet {
     }
 }
 
-/// One scan's way out of the arbiter.
-struct Dispatch<'a, W> {
-    stage: &'a mut Stage,
-    max: usize,
-    watcher: &'a mut W,
-}
-
-impl<W: Watcher> Sink for Dispatch<'_, W> {
+impl Account {
+    /// Returns how many frames the scan released.
     #[inline]
-    fn room(&mut self) -> usize {
-        self.max.saturating_sub(self.stage.ready.len())
-    }
-
-    #[inline]
-    fn depart(&mut self, departure: Departure<u32>) {
-        self.stage.ledger.expect(departure.class);
-        self.stage.departures.push(departure);
-    }
-
-    #[inline]
-    fn discard(&mut self, dropped: Dropped<u32>) {
-        let stage = &mut *self.stage;
-        stage.ledger.dropped(dropped.class, dropped.len);
-        if let Some(turnstile) = &stage.turnstile {
-            turnstile.leave(dropped.handle);
-        }
-        if let Some(frame) = stage.cache.pool().claim(dropped.handle) {
-            self.watcher.dropped(&dropped, &frame);
-            stage.cache.free(frame);
-        }
-    }
-
-    #[inline]
-    fn flush(&mut self) {
-        let stage = &mut *self.stage;
-        if let Some(turnstile) = &stage.turnstile {
-            (stage.departures.iter()).for_each(|departure| turnstile.leave(departure.handle));
-        }
-        for departure in stage.departures.drain(..) {
-            stage.ledger.sent(departure.class, departure.len);
-            let Some(mut frame) = stage.cache.pool().claim(departure.handle) else {
-                continue;
-            };
-            if departure.marked && mark_congestion(&mut frame, Framing::Ethernet) {
-                stage.ledger.marked(departure.class);
-            }
-            self.watcher.sent(&departure, &frame);
-            stage.ready.push(frame);
-        }
+    fn record(&mut self, scan: Scan) -> usize {
+        self.entered += scan.collected as u64;
+        self.sent += scan.released as u64;
+        self.dropped += scan.dropped as u64;
+        scan.released
     }
 }

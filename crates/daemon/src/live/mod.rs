@@ -5,9 +5,12 @@
 //! 3. Metronome's threads poll each `relay`. It receives into its intakes, then races for each
 //!    lane's outlet: the winner scans and sends, and a loser posts to its mailbox.
 //! 4. The [`Shaper`] owns all of that, and drains the queues when it stops.
+//! 5. To reload or to read the queues, it leaves an `errand` for the relays and rings their `bell`s.
 
+mod bell;
 mod claim;
 mod endpoint;
+mod errand;
 mod error;
 mod link;
 mod plan;
@@ -16,4 +19,4 @@ mod shaper;
 
 pub use error::Error;
 pub use plan::pool;
-pub use shaper::{Shaper, Totals};
+pub use shaper::{Prepared, RollCall, Shaper, Totals};

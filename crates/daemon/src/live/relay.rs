@@ -1,17 +1,19 @@
 //! What a thread does in one poll: receive, schedule and send.
 
-use std::io;
-use std::os::fd::BorrowedFd;
+use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::Arc;
 use std::sync::mpsc::SyncSender;
+use std::{io, thread};
 
 use fairwire_buffer::Frame;
 use fairwire_config::Direction;
-use fairwire_metronome::{Polled, Queue, TryLock, clock};
+use fairwire_metronome::{Guard, Polled, Queue, TryLock, clock};
 use fairwire_port::Port;
 use fairwire_sched::Nanos;
 
 use super::Error;
+use super::bell::Bell;
+use super::errand::Tray;
 use crate::lane::{Intake, Outlet};
 
 /// Frames in one call of `receive`.
@@ -36,6 +38,26 @@ pub(super) struct Way {
     pub outlet: TryLock<Outlet>,
     /// Takes the first failure, for the shaper to report.
     pub faults: SyncSender<Error>,
+    /// Those of the relays that have a leg in it.
+    pub bells: Vec<Arc<Bell>>,
+    pub tray: Tray,
+}
+
+impl Way {
+    /// Has each of its legs scan soon.
+    pub fn ring(&self) {
+        self.bells.iter().for_each(|bell| _ = bell.ring());
+    }
+
+    /// Waits for a turn at the outlet, which no relay holds for longer than a batch.
+    pub fn lock(&self) -> Guard<'_, Outlet> {
+        loop {
+            match self.outlet.try_lock() {
+                Some(outlet) => return outlet,
+                None => thread::yield_now(),
+            }
+        }
+    }
 }
 
 /// A relay's part in one direction.
@@ -77,7 +99,10 @@ impl Leg {
                     .from
                     .receive(queue, cache, &mut self.frames, BURST)?;
                 packets += count;
-                bytes += self.frames.iter().map(|frame| frame.len()).sum::<usize>();
+                for frame in &mut self.frames {
+                    frame.set_stamp(now);
+                    bytes += frame.len();
+                }
                 self.intake.accept(Nanos(now), &mut self.frames);
                 if self.intake.waiting() >= RECEIVE_FRAMES || bytes >= RECEIVE_BYTES {
                     self.queues.rotate_left(served + 1);
@@ -113,8 +138,11 @@ impl Leg {
         let port = &*self.way.to;
         outlet.scan_with(Nanos(now), &mut self.intake, SEND_FRAMES);
         outlet.send(port, 0)?;
+        let has_errand = self.way.tray.serve(&mut outlet);
         let next = outlet.next_departure().map(|next| next.0);
-        self.due = if !outlet.ready().is_empty() {
+        self.due = if has_errand {
+            Some(now)
+        } else if !outlet.ready().is_empty() {
             Some(now + RETRY)
         } else if !port.is_flushed(0) || next.is_none() && self.intake.is_holding() {
             Some(next.unwrap_or(u64::MAX).min(now + RETRY))
@@ -134,12 +162,15 @@ impl Leg {
 }
 
 /// Some receive queues of one port or both: the unit that a thread holds.
-pub(super) struct Relay(pub Vec<Leg>);
+pub(super) struct Relay {
+    pub legs: Vec<Leg>,
+    pub bell: Arc<Bell>,
+}
 
 impl Relay {
     /// Takes in what the rings hold, but no more than one ringful under a flood.
     pub fn empty_rings(&mut self) {
-        for leg in &mut self.0 {
+        for leg in &mut self.legs {
             let mut left = leg.queues.len() * leg.way.from.descriptors();
             while left > 0 {
                 let now = clock::now();
@@ -157,22 +188,25 @@ impl Relay {
 
     /// Sends what is due, and receives nothing.
     pub fn drain(&mut self, now: u64) {
-        for leg in &mut self.0 {
+        for leg in &mut self.legs {
             let sent = leg.send(now);
             leg.or_report(sent);
         }
     }
 
     fn queues(&self) -> impl Iterator<Item = (&dyn Port, usize)> {
-        let legs = self.0.iter();
+        let legs = self.legs.iter();
         legs.flat_map(|leg| leg.queues.iter().map(|&queue| (&*leg.way.from, queue)))
     }
 }
 
 impl Queue for Relay {
     fn poll(&mut self, now: u64) -> Polled {
+        if self.bell.answer() {
+            self.legs.iter_mut().for_each(|leg| leg.due = Some(now));
+        }
         let mut all = Polled::default();
-        for leg in &mut self.0 {
+        for leg in &mut self.legs {
             let (received, sent) = (leg.receive(now), leg.send(now));
             let polled = leg.or_report(received);
             all.packets += polled.packets;
@@ -182,7 +216,7 @@ impl Queue for Relay {
     }
 
     fn deadline(&self) -> Option<u64> {
-        self.0.iter().filter_map(|leg| leg.due).min()
+        self.legs.iter().filter_map(|leg| leg.due).min()
     }
 
     fn capacity(&self) -> Option<usize> {
@@ -191,6 +225,7 @@ impl Queue for Relay {
 
     fn wakers(&self) -> Vec<BorrowedFd<'_>> {
         let wakers = self.queues().map(|(port, queue)| port.wake_fd(queue));
+        let wakers = wakers.chain([Some(self.bell.as_fd())]);
         wakers.collect::<Option<_>>().unwrap_or_default()
     }
 

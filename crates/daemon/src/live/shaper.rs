@@ -1,19 +1,26 @@
 //! Starting, watching and stopping the pipeline.
 
+mod reload;
+mod survey;
+
 use std::sync::{Arc, mpsc};
-use std::thread;
 
 use fairwire_buffer::Pool;
 use fairwire_config::{Config, Direction};
-use fairwire_metronome::{Guard, Queue, Runner, TryLock, clock};
+use fairwire_metronome::{Queue, Runner, TryLock, clock};
 use fairwire_packet::FlowHasher;
 use fairwire_port::{Losses, Port};
 use fairwire_sched::ClassId;
 
+pub use reload::Prepared;
+pub use survey::RollCall;
+
+use super::bell::Bell;
+use super::errand::Tray;
 use super::link::Link;
 use super::relay::{Leg, Relay, Way};
 use super::{Error, plan};
-use crate::lane::{Counters, Inspection, Outlet};
+use crate::lane::{Counters, Foundation, Inspection, Ledger, Outlet};
 
 /// While draining, how often at least to ask whether to go on, in nanoseconds.
 const DRAIN_STEP: u64 = 10_000_000;
@@ -25,7 +32,10 @@ pub struct Shaper {
     runner: Runner<Relay>,
     ways: [Arc<Way>; 2],
     faults: mpsc::Receiver<Error>,
-    classes: u32,
+    foundations: [Foundation; 2],
+    ledgers: [Arc<Ledger>; 2],
+    /// For each class, whether it holds frames.
+    leaves: Vec<bool>,
     link: Option<Link>,
     inspection: Option<Inspection>,
 }
@@ -61,45 +71,53 @@ impl Shaper {
         link: Option<Link>,
     ) -> Result<Self, Error> {
         let (report, faults) = mpsc::sync_channel(1);
-        let workers = fairwire_spread::Options {
-            workers: config.link.inspectors.unwrap_or(1),
-            ..Default::default()
-        };
-        let inspection = Inspection::spread(config.policy(Direction::Down), &workers)?;
+        let inspection = inspect(config)?;
+        let queues = ports.each_ref().map(|port| port.queues());
+        let mut hands = Vec::new();
+        for hand in plan::deal(plan::relays(&config.link), queues) {
+            let bell = Bell::new().map_err(fairwire_metronome::Error::from)?;
+            hands.push((hand, Arc::new(bell)));
+        }
         let way = |direction: Direction| {
             let (policy, hasher) = (config.policy(direction), FlowHasher::random());
             let outlet = Outlet::sharing(policy, pool, hasher, inspection.clone())?;
+            let serving = (hands.iter()).filter(|(hand, _)| !hand[direction as usize].is_empty());
             Ok::<_, Error>(Arc::new(Way {
                 direction,
                 from: Arc::clone(&ports[direction as usize]),
                 to: Arc::clone(&ports[1 - direction as usize]),
                 outlet: TryLock::new(outlet),
                 faults: report.clone(),
+                bells: serving.map(|(_, bell)| bell.clone()).collect(),
+                tray: Tray::default(),
             }))
         };
         let ways = [way(Direction::Down)?, way(Direction::Up)?];
 
+        let foundations = ways.each_ref().map(|way| way.lock().foundation());
+        let ledgers = ways.each_ref().map(|way| way.lock().ledger());
+
         let mut relays = Vec::new();
-        let queues = ports.each_ref().map(|port| port.queues());
-        for hand in plan::deal(plan::relays(&config.link), queues) {
+        for (hand, bell) in hands {
             let mut legs = Vec::new();
             for (way, queues) in ways
                 .iter()
                 .zip(hand)
                 .filter(|(_, queues)| !queues.is_empty())
             {
-                legs.push(Leg::new(Arc::clone(way), queues, outlet(way).intake()?));
+                legs.push(Leg::new(Arc::clone(way), queues, way.lock().intake()?));
             }
-            relays.push(Relay(legs));
+            relays.push(Relay { legs, bell });
         }
         let settings = plan::settings(&config.link, link.as_ref().and_then(Link::node));
         let runner = Runner::start(relays, &settings)?;
-        let classes = config.policy(Direction::Down).tree.classes.len() as u32;
         Ok(Self {
             runner,
             ways,
             faults,
-            classes,
+            foundations,
+            ledgers,
+            leaves: config.policy(Direction::Down).are_leaves(),
             link,
             inspection,
         })
@@ -112,7 +130,7 @@ impl Shaper {
 
     /// A class's counters so far.
     pub fn counters(&self, direction: Direction, class: ClassId) -> Counters {
-        outlet(&self.ways[direction as usize]).counters(class)
+        self.ledger(direction).get(class)
     }
 
     /// Logs losses and changes of the links, and fails if forwarding cannot go on. Call it about once a second,
@@ -154,9 +172,10 @@ impl Shaper {
             inspection: self.inspection.as_ref().map(Inspection::stats),
         };
         for way in &self.ways {
-            let mut outlet = outlet(way);
+            let mut outlet = way.lock();
             outlet.close();
-            let all = (0..self.classes).map(ClassId);
+            let all = (0..).map(ClassId).zip(&self.leaves);
+            let all = all.filter_map(|(class, is_leaf)| is_leaf.then_some(class));
             let all = all.map(|class| (way.direction, class, outlet.counters(class)));
             totals
                 .classes
@@ -166,12 +185,14 @@ impl Shaper {
     }
 }
 
-/// Waits for a turn at the outlet, which no relay holds for longer than a batch.
-fn outlet(way: &Way) -> Guard<'_, Outlet> {
-    loop {
-        match way.outlet.try_lock() {
-            Some(outlet) => return outlet,
-            None => thread::yield_now(),
-        }
-    }
+/// Starts the threads that name flows, if any rule needs them.
+fn inspect(config: &Config) -> Result<Option<Inspection>, Error> {
+    let workers = fairwire_spread::Options {
+        workers: config.link.inspectors.unwrap_or(1),
+        ..Default::default()
+    };
+    Ok(Inspection::spread(
+        config.policy(Direction::Down),
+        &workers,
+    )?)
 }

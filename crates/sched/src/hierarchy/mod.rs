@@ -114,6 +114,16 @@ impl<H> Hierarchy<H> {
         packets.map(|(stamped, class, len)| (stamped.0, class, len))
     }
 
+    /// Forgets what the classes have sent. The tree must be empty.
+    pub fn rewind(&mut self) {
+        self.timers.clear();
+        self.nodes.iter_mut().for_each(|node| node.max.rewind());
+        for guarantee in &mut self.guarantees {
+            guarantee.meter.rewind();
+            guarantee.waiting = false;
+        }
+    }
+
     /// Reports one packet of `class` to the algorithm that it borrows from, at each level.
     fn tell_ancestors(&mut self, class: ClassId, tell: fn(&mut Any, u32)) {
         let mut next = Some(class);

@@ -36,6 +36,10 @@ impl Meter {
         }
     }
 
+    pub fn rewind(&mut self) {
+        self.pace.rewind();
+    }
+
     /// An idle class saves nothing up, so there is no burst when it wakes.
     #[inline]
     pub fn wake(&mut self, now: Nanos) {

@@ -59,6 +59,10 @@ impl<T: Copy> Timers<T> {
         }
     }
 
+    pub fn clear(&mut self) {
+        *self = Self::with_capacity(self.timers.capacity());
+    }
+
     #[inline]
     pub fn earliest(&self) -> Option<Nanos> {
         (self.earliest != u64::MAX).then_some(Nanos(self.earliest << TICK))

@@ -23,6 +23,16 @@ impl<H> Scheduler<H> {
         }
     }
 
+    /// Passes every packet to `take` at once, and goes on as if the link had been idle.
+    pub fn flush(&mut self, take: impl FnMut(Departure<H>)) {
+        let link = self.link;
+        self.hand_over(usize::MAX, take);
+        self.link = link;
+        if let Shape::Hierarchy(tree) = &mut self.shape {
+            tree.rewind();
+        }
+    }
+
     /// Sends nothing until the last packet that `other` released has left their link. Call it
     /// before `other` hands anything over.
     pub fn follow(&mut self, other: &Self) {

@@ -1,0 +1,59 @@
+//! Calls a relay that may be blocked.
+
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+
+use rustix::event::{EventfdFlags, eventfd};
+
+/// One of a relay's wakers. Looking at it costs no system call unless it has been rung.
+pub(crate) struct Bell {
+    event: OwnedFd,
+    /// Counts, and not a flag, so that a ring can never leave the descriptor readable unnoticed.
+    rung: AtomicU64,
+    heard: AtomicU64,
+}
+
+impl Bell {
+    pub fn new() -> io::Result<Self> {
+        Ok(Self {
+            event: eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?,
+            rung: AtomicU64::new(0),
+            heard: AtomicU64::new(0),
+        })
+    }
+
+    /// Has the relay scan each of its lanes. Returns the number of this ring.
+    pub fn ring(&self) -> u64 {
+        let number = self.rung.fetch_add(1, Release) + 1;
+        // This fails only if the count is full, and then it is readable already.
+        let _ = rustix::io::write(&self.event, &1u64.to_ne_bytes());
+        number
+    }
+
+    /// Whether the relay has polled since ring `number`.
+    pub fn was_heard(&self, number: u64) -> bool {
+        self.heard.load(Relaxed) >= number
+    }
+
+    /// Whether it has been rung since the last answer. Only the relay's holder calls this.
+    #[inline]
+    pub fn answer(&self) -> bool {
+        let heard = self.heard.load(Relaxed);
+        if self.rung.load(Acquire) == heard {
+            return false;
+        }
+        let mut count = [0; 8];
+        // This fails if the ringer has yet to write, and the next poll then tries again.
+        let _ = rustix::io::read(&self.event, &mut count);
+        self.heard.store(heard + u64::from_ne_bytes(count), Relaxed);
+        true
+    }
+}
+
+impl AsFd for Bell {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.event.as_fd()
+    }
+}
