@@ -28,6 +28,7 @@ pub struct Successor {
 }
 
 /// Where the clients of each class of an old tree go.
+#[derive(Clone, Debug)]
 pub struct Heirs {
     /// A leaf of the new tree for each class of the old.
     pub by_class: Vec<ClassId>,

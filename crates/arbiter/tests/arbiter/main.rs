@@ -7,6 +7,7 @@ mod guests;
 mod membership;
 mod random;
 mod scan;
+mod succession;
 mod threads;
 mod untrusted;
 

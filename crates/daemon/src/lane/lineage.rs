@@ -15,6 +15,8 @@ pub struct Lineage<'a> {
     pub new: &'a Config,
     /// For each old class, the new one of its name.
     namesakes: Vec<Option<ClassId>>,
+    /// A client stays with the class that it named, or else goes where unmatched traffic does.
+    pub(super) heirs: Heirs,
 }
 
 impl<'a> Lineage<'a> {
@@ -22,7 +24,25 @@ impl<'a> Lineage<'a> {
     pub fn new(old: &'a Config, new: &'a Config) -> Self {
         let ids: HashMap<&str, ClassId> = new.names.iter().zip((0..).map(ClassId)).collect();
         let namesakes = old.names.iter().map(|name| ids.get(name).copied());
+
+        // A parent's name stands for its own leaf.
+        let (are_leaves, own) = (new.policy(Direction::Down).are_leaves(), Names::DEFAULT);
+        let leaf = |name: &str| {
+            let class = ids.get(name).filter(|class| are_leaves[class.index()]);
+            class
+                .or_else(|| ids.get(&*format!("{name}/{own}")))
+                .copied()
+        };
+        let otherwise = leaf(own).expect("every configuration has a default leaf");
+        let heir = |name: &str| {
+            let parent = || leaf(name.strip_suffix(own)?.strip_suffix('/')?);
+            leaf(name).or_else(parent).unwrap_or(otherwise)
+        };
         Self {
+            heirs: Heirs {
+                by_class: old.names.iter().map(heir).collect(),
+                otherwise,
+            },
             old,
             new,
             namesakes: namesakes.collect(),
@@ -33,20 +53,6 @@ impl<'a> Lineage<'a> {
     pub fn survivors(&self) -> impl Iterator<Item = (ClassId, ClassId)> {
         let pairs = (0..).map(ClassId).zip(&self.namesakes);
         pairs.filter_map(|(old, new)| Some((old, (*new)?)))
-    }
-
-    /// Clients stay with a leaf of the same name, or else go where unmatched traffic does.
-    pub(super) fn heirs(&self) -> Heirs {
-        let is_leaf = self.new.policy(Direction::Down).are_leaves();
-        let leaf = |class: Option<ClassId>| class.filter(|class| is_leaf[class.index()]);
-        let otherwise = leaf(self.new.names.find(Names::DEFAULT))
-            .or_else(|| self.new.names.find(&format!("{0}/{0}", Names::DEFAULT)))
-            .expect("every configuration has a default leaf");
-        let heirs = self.namesakes.iter();
-        Heirs {
-            by_class: heirs.map(|&it| leaf(it).unwrap_or(otherwise)).collect(),
-            otherwise,
-        }
     }
 
     pub(super) fn copy_delays(&self, from: &Ledger, to: &Ledger) {

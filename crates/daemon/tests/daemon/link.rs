@@ -5,7 +5,7 @@ use std::ops::Range;
 use fairwire_buffer::{Checksum, Frame, Offload, Segmentation};
 use fairwire_config::{Config, Direction};
 use fairwire_daemon::Simulation;
-use fairwire_daemon::lane::{Counters, Watcher};
+use fairwire_daemon::lane::{Counters, Lineage, Outlet, Watcher};
 use fairwire_packet::build;
 use fairwire_sched::{ClassId, Departure, Nanos};
 
@@ -47,6 +47,18 @@ impl Link {
         let config = Config::parse(text).unwrap_or_else(|error| panic!("{error}"));
         let simulation = Simulation::new(config.policy(Direction::Down), Log::default()).unwrap();
         Self { config, simulation }
+    }
+
+    pub fn reload(&mut self, at: u64, text: &str) {
+        let config = Config::parse(text).unwrap_or_else(|error| panic!("{error}"));
+        self.simulation.run_until(Nanos(at));
+        let lineage = Lineage::new(&self.config, &config);
+        self.simulation.reload(&lineage, Direction::Down).unwrap();
+        self.config = config;
+    }
+
+    pub fn outlet(&self) -> &Outlet {
+        self.simulation.outlet()
     }
 
     pub fn offer(&mut self, at: u64, bytes: &[u8]) {

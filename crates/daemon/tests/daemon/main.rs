@@ -7,3 +7,4 @@ mod lane;
 mod link;
 mod naming;
 mod rates;
+mod reload;

@@ -111,6 +111,27 @@ fn a_flow_with_too_much_to_hold_back_loses_nothing() {
 }
 
 #[test]
+fn flows_keep_their_names_and_their_order_across_reloads() {
+    // Another pattern changes the numbers that stand for hosts.
+    let other = format!("{RULES}[[class]]\nname = 'a'\nmatch = [{{ host = '*.a.example' }}]");
+    for seed in 0..10 {
+        let (mut link, mut random) = (Link::new(RULES), fastrand::Rng::with_seed(seed));
+        for (at, frame) in (1..).zip(request(1, 300)) {
+            link.offer(at * 100_000, &frame);
+            if at == 3 || random.u8(..100) == 0 {
+                link.reload(at * 100_000, if random.bool() { RULES } else { &other });
+            }
+        }
+        link.reload(40 * MILLISECOND, &other);
+        link.offer(1000 * MILLISECOND, &request(1, 301)[307]);
+        let video = link.id("video");
+        let sent = link.sent();
+        assert!(sent.iter().map(|sent| number(&sent.bytes)).eq(0..308));
+        assert_eq!(sent[307].class, video, "seed {seed}");
+    }
+}
+
+#[test]
 fn a_name_seen_going_up_classifies_what_comes_down() {
     let config = Config::parse(RULES).unwrap();
     let policies = Direction::BOTH.map(|way| config.policy(way));

@@ -73,7 +73,7 @@ impl Handover {
         lineage.copy_delays(ledger, &stage.ledger);
         let (cache, naming) = (foundation.pool.cache(), stage.naming(&inspection));
         Ok(Box::new(Self {
-            successor: Successor::new(&tree, lineage.heirs())?,
+            successor: Successor::new(&tree, lineage.heirs.clone())?,
             sorter: Some(Intake::new(rules.clone(), None, cache, naming)),
             rules,
             inspection,
