@@ -114,7 +114,7 @@ impl Queues {
             // Queue zero has the older frames of a socket that was given a pen.
             let queue = self.filled.trailing_zeros() as usize;
             self.read(files, queue, end - frames.len(), now, cache, frames)?;
-            if self.filled >> queue & 1 == 0 {
+            if self.filled == 0 || queue == 0 && self.filled & 1 == 0 {
                 self.look(files, Duration::from_nanos(Heartbeat::HANDOVER))?;
             }
         }
