@@ -11,7 +11,9 @@ pub enum Error {
     #[error(transparent)]
     Crew(#[from] crate::crew::Error),
     /// The configuration names no interfaces.
-    #[error("no interfaces to run on: add `between = [\"wan0\", \"lan0\"]` under [link]")]
+    #[error(
+        "no interfaces to run on: add `between = [\"wan0\", \"lan0\"]` or `egress = \"eth0\"` under [link]"
+    )]
     NoInterfaces,
     /// This build cannot open the port.
     #[error("this build of fairwire cannot open {0}")]
@@ -22,12 +24,14 @@ pub enum Error {
     /// Both names are of one interface.
     #[error("`between` names {0} twice: it needs two interfaces")]
     SameInterface(String),
-    /// The kernel already forwards between the interfaces.
+    /// The interfaces are two paths of one link.
     #[error(
-        "{0} and {1} are in the same bridge or bond, so frames would cross twice: \
-         take them out with `ip link set {0} nomaster` and `ip link set {1} nomaster`"
+        "{0} and {1} are in the same bond or switch: name the two sides of a link, or put them in a Linux bridge"
     )]
-    Bridged(String, String),
+    Bonded(String, String),
+    /// The kernel has begun to forward between the interfaces.
+    #[error("{0} and {1} have joined one bridge or bond, so frames would cross twice: start again")]
+    Joined(String, String),
     /// Another daemon has the interface.
     #[error("another fairwire, process {process}, is running on {name}: stop it first")]
     Taken {

@@ -5,7 +5,10 @@ use std::time::{Duration, Instant};
 
 use fairwire_buffer::Pool;
 use fairwire_config::{Config, Direction, Endpoint, Io};
-use fairwire_port::{Interface, Losses, PacketOptions, PacketPort, Port, XdpPort};
+use fairwire_port::{
+    Attachment, Bridge, EgressOptions, EgressPort, Interface, Losses, PacketOptions, PacketPort,
+    Port, XdpPort,
+};
 
 use super::claim::Claim;
 use super::{Error, endpoint, plan};
@@ -16,21 +19,27 @@ const SEND_BUFFERS_PER_SECOND: u64 = 500;
 const LOG_LOSSES_EVERY: Duration = Duration::from_secs(60);
 
 pub(super) struct Link {
-    ends: [Endpoint; 2],
-    /// `None` for an end that is another kind of port.
+    names: [String; 2],
+    /// `None` for an end that is another kind of port, or the host.
     interfaces: [Option<Interface>; 2],
     claims: Vec<Claim>,
+    /// Set if the interfaces were in one bridge when they were opened.
+    bridge: Option<Bridge>,
     /// What each port had lost when that was last logged, and when.
     logged: [(Losses, Option<Instant>); 2],
 }
 
 impl Link {
     pub fn find(config: &Config) -> Result<Self, Error> {
-        let ends = config.link.between.clone().ok_or(Error::NoInterfaces)?;
-        let [first, second] = ends.each_ref().map(|end| match end {
-            Endpoint::Interface(name) => Interface::find(name).map(Some),
-            _ => Ok(None),
-        });
+        let names = config.link.names().ok_or(Error::NoInterfaces)?;
+        let wanted = match &config.link.between {
+            Some(ends) => ends.each_ref().map(|end| match end {
+                Endpoint::Interface(name) => Some(name),
+                _ => None,
+            }),
+            None => [config.link.egress.as_ref(), None],
+        };
+        let [first, second] = wanted.map(|name| name.map(|it| Interface::find(it)).transpose());
         let interfaces = [first?, second?];
         if let [Some(first), Some(second)] = &interfaces {
             if first.index == second.index {
@@ -46,44 +55,59 @@ impl Link {
                 );
             }
         }
-        check_apart(&interfaces)?;
+        if let Some([first, second]) = together(&interfaces).filter(|[it, _]| !it.is_bridged) {
+            return Err(Error::Bonded(first.name.clone(), second.name.clone()));
+        }
         let present = interfaces.iter().flatten();
         let claims = present.clone().map(Claim::new).collect::<Result<_, _>>()?;
         present.filter(|it| !it.has_carrier).for_each(log_state);
         Ok(Self {
-            ends,
+            names,
             interfaces,
             claims,
+            bridge: None,
             logged: Default::default(),
         })
     }
 
-    pub fn open(&self, config: &Config) -> Result<([Arc<dyn Port>; 2], Pool), Error> {
-        let rates = Direction::BOTH.map(|way| config.policy(way).tree.rate.bits_per_second());
-        let bytes = rates[0].max(rates[1]) / 8 / SEND_BUFFERS_PER_SECOND;
-        let send_buffer = bytes.clamp(128 << 10, 16 << 20) as usize;
-        match (config.link.io, &self.interfaces) {
-            (Io::AfPacket, _) => {
-                let options = PacketOptions {
-                    queues: plan::relays(&config.link).div_ceil(2),
-                    send_buffer,
-                };
-                let pool = plan::pool(config, endpoint::chunks(config))?;
-                let open = |side: usize| -> Result<Arc<dyn Port>, Error> {
-                    match &self.interfaces[side] {
-                        Some(interface) => Ok(Arc::new(PacketPort::open_with(interface, options)?)),
-                        None => endpoint::open(&self.ends[side], config, options, &pool),
-                    }
-                };
-                Ok(([open(0)?, open(1)?], pool))
-            }
-            (Io::AfXdp, [Some(first), Some(second)]) => {
-                let pool = plan::pool(config, XdpPort::chunks([first, second])?)?;
-                let [first, second] = XdpPort::pair([first, second], &pool, send_buffer)?;
-                Ok(([Arc::new(first), Arc::new(second)], pool))
-            }
-            (Io::AfXdp, _) => Err(Error::XdpAlone),
-        }
+    pub fn open(&mut self, config: &Config) -> Result<([Arc<dyn Port>; 2], Pool), Error> {
+        let rate = |way| config.policy(way).tree.rate.bits_per_second();
+        let fastest = match config.link.egress {
+            Some(_) => rate(Direction::Up),
+            None => rate(Direction::Up).max(rate(Direction::Down)),
+        };
+        let options = PacketOptions {
+            queues: plan::relays(&config.link).div_ceil(2),
+            send_buffer: (fastest / 8 / SEND_BUFFERS_PER_SECOND).clamp(128 << 10, 16 << 20)
+                as usize,
+        };
+        let xdp = match (config.link.io, &self.interfaces) {
+            (Io::AfPacket, _) => None,
+            (Io::AfXdp, [Some(first), Some(second)]) => Some([first, second]),
+            (Io::AfXdp, _) => return Err(Error::XdpAlone),
+        };
+        let chunks = xdp.map_or_else(|| Ok(endpoint::chunks(config)), XdpPort::chunks)?;
+        let pool = plan::pool(config, chunks)?;
+
+        let ports = if let Some(members) = together(&self.interfaces) {
+            let bridge = Bridge::open(members, options, Attachment::default(), xdp.map(|_| &pool))?;
+            tracing::info!("the bridge will carry the traffic whenever fairwire does not");
+            self.bridge.insert(bridge).ports.clone().map(|it| it as _)
+        } else if let Some(interfaces) = xdp {
+            XdpPort::pair(interfaces, &pool, options.send_buffer)?.map(|it| Arc::new(it) as _)
+        } else if let Some(ends) = &config.link.between {
+            let open = |side: usize| -> Result<Arc<dyn Port>, Error> {
+                match &self.interfaces[side] {
+                    Some(interface) => Ok(Arc::new(PacketPort::open_with(interface, options)?)),
+                    None => endpoint::open(&ends[side], config, options, &pool),
+                }
+            };
+            [open(0)?, open(1)?]
+        } else {
+            let interface = self.interfaces[0].as_ref().ok_or(Error::NoInterfaces)?;
+            open_egress(interface, options.send_buffer)?
+        };
+        Ok((ports, pool))
     }
 
     /// The NUMA node of the first card that has one.
@@ -96,7 +120,7 @@ impl Link {
 
     /// Logs frames that were lost outside the classes, which no configuration asks for.
     pub fn log_losses(&mut self, losses: [Losses; 2]) {
-        for ((name, now), (before, when)) in self.ends.iter().zip(losses).zip(&mut self.logged) {
+        for ((name, now), (before, when)) in self.names.iter().zip(losses).zip(&mut self.logged) {
             if now == *before || when.is_some_and(|when| when.elapsed() < LOG_LOSSES_EVERY) {
                 continue;
             }
@@ -113,6 +137,7 @@ impl Link {
     /// Logs links that came or went, and fails if forwarding cannot go on.
     pub fn watch(&mut self) -> Result<(), Error> {
         self.claims.iter().for_each(Claim::dismiss_callers);
+        let were_together = together(&self.interfaces).is_some();
         for interface in self.interfaces.iter_mut().flatten() {
             match interface.refresh() {
                 Ok(Some(now)) => {
@@ -125,18 +150,44 @@ impl Link {
                 Err(error) => tracing::debug!("{}: cannot read its state: {error}", interface.name),
             }
         }
-        check_apart(&self.interfaces)
+        let now = together(&self.interfaces);
+        match (&mut self.bridge, &self.interfaces) {
+            (Some(bridge), [Some(first), Some(second)]) => {
+                bridge.review([first, second]);
+                match (were_together, now.is_some()) {
+                    (true, false) => tracing::warn!(
+                        "{} and {} are no longer in one bridge; forwarding resumes when they are",
+                        first.name,
+                        second.name
+                    ),
+                    (false, true) => tracing::info!("the bridge has both interfaces again"),
+                    _ => {}
+                }
+                Ok(())
+            }
+            _ => now.map_or(Ok(()), |[first, second]| {
+                Err(Error::Joined(first.name.clone(), second.name.clone()))
+            }),
+        }
     }
 }
 
-fn check_apart(interfaces: &[Option<Interface>; 2]) -> Result<(), Error> {
-    if let [Some(first), Some(second)] = interfaces
-        && first.master.is_some()
-        && first.master == second.master
-    {
-        return Err(Error::Bridged(first.name.clone(), second.name.clone()));
+fn open_egress(interface: &Interface, send_buffer: usize) -> Result<[Arc<dyn Port>; 2], Error> {
+    let options = EgressOptions {
+        send_buffer,
+        ..EgressOptions::default()
+    };
+    let ports = EgressPort::pair(interface, options)?;
+    if !ports[1].slows_senders() {
+        tracing::info!("this kernel cannot slow a UDP sender: what exceeds its class is dropped");
     }
-    Ok(())
+    Ok(ports.map(|it| Arc::new(it) as _))
+}
+
+/// Both interfaces, if they are in one bridge or bond.
+fn together(interfaces: &[Option<Interface>; 2]) -> Option<[&Interface; 2]> {
+    let [first, second] = interfaces.each_ref().map(Option::as_ref);
+    Some([first?, second?]).filter(|[a, b]| a.master.is_some() && a.master == b.master)
 }
 
 fn log_state(interface: &Interface) {

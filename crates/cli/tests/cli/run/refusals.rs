@@ -2,6 +2,7 @@
 
 use fairwire_testbed::has_programs;
 
+use super::bridge::bridged;
 use super::rig::{BACK_ENDS, Daemon, Rig, config};
 
 #[track_caller]
@@ -33,16 +34,27 @@ fn wrong_interfaces_are_named() {
 
 #[test]
 fn a_missing_privilege_is_named_and_the_named_ones_are_enough() {
-    let Some(rig) = Rig::new("").filter(|_| has_programs(&["setpriv"])) else {
-        return;
-    };
-    let needs = ["net_raw,net_admin", "net_raw,net_admin,bpf,ipc_lock"];
-    for (io, needs) in BACK_ENDS.into_iter().zip(needs) {
-        let config = config(io, "rate = '1gbit'");
+    let [packet, xdp] = BACK_ENDS.map(|io| config(io, "rate = '1gbit'"));
+    let egress = "[link]\negress = 'lan0'\nrate = '1gbit'";
+    for (is_bridged, config, needs) in [
+        (false, &*packet, "net_raw,net_admin"),
+        (false, &xdp, "net_raw,net_admin,bpf,ipc_lock"),
+        (false, egress, "net_raw,net_admin,bpf"),
+        (true, &packet, "net_raw,net_admin,bpf"),
+        (true, &xdp, "net_raw,net_admin,bpf,ipc_lock"),
+    ] {
+        let rig = if is_bridged {
+            bridged("")
+        } else {
+            Rig::new("")
+        };
+        let Some(rig) = rig.filter(|_| has_programs(&["setpriv"])) else {
+            return;
+        };
         let advice = format!("setcap cap_{}+ep", needs.replace(',', ",cap_"));
-        assert_refuses(rig.spawn("setpriv --bounding-set -all", &config), &advice);
+        assert_refuses(rig.spawn("setpriv --bounding-set -all", config), &advice);
         let granted = format!("setpriv --bounding-set -all,+{}", needs.replace(',', ",+"));
-        rig.spawn(&granted, &config).await_log("shaping");
+        rig.spawn(&granted, config).await_log("shaping");
     }
 }
 
@@ -55,9 +67,8 @@ fn nothing_else_may_forward_the_same_frames() {
         second(),
         &format!("another fairwire, process {}", first.process.0.id()),
     );
-    drop(first);
     rig.middle.run("ip link add br0 type bridge");
     rig.middle.run("ip link set wan0 master br0");
     rig.middle.run("ip link set lan0 master br0");
-    assert_refuses(second(), "ip link set wan0 nomaster");
+    assert_refuses(first, "frames would cross twice");
 }

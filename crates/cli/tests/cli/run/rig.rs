@@ -64,7 +64,12 @@ impl Rig {
 
     /// Starts the daemon, with `rest` after the first keys of `[link]`, and waits until it forwards.
     pub fn start(&self, io: &str, rest: &str) -> Daemon {
-        let mut daemon = self.spawn("", &config(io, rest));
+        self.start_with(&config(io, rest))
+    }
+
+    /// Starts the daemon on a whole configuration, and waits until it forwards.
+    pub fn start_with(&self, config: &str) -> Daemon {
+        let mut daemon = self.spawn("", config);
         eventually("the daemon starts", || {
             assert!(
                 daemon.process.0.try_wait().unwrap().is_none(),
@@ -78,15 +83,7 @@ impl Rig {
 
     /// The two ends, for raw frames.
     pub fn taps(&self) -> [Tap; 2] {
-        let pool = Pool::new(Capacity {
-            frames: 10_000,
-            bytes: 1 << 26,
-        })
-        .unwrap();
-        [&self.left, &self.right].map(|end| Tap {
-            port: end.enter(|| PacketPort::open("eth0")).unwrap(),
-            cache: pool.cache(),
-        })
+        [&self.left, &self.right].map(|end| Tap::open(end, "eth0"))
     }
 }
 
@@ -137,11 +134,26 @@ pub fn total(summary: &[Value], field: &str) -> usize {
 }
 
 pub struct Tap {
-    port: PacketPort,
+    port: Box<dyn Port>,
     cache: Cache,
 }
 
 impl Tap {
+    pub fn open(namespace: &Namespace, interface: &str) -> Self {
+        Self::over(namespace.enter(|| PacketPort::open(interface)).unwrap())
+    }
+
+    pub fn over(port: impl Port + 'static) -> Self {
+        let capacity = Capacity {
+            frames: 10_000,
+            bytes: 1 << 26,
+        };
+        Self {
+            port: Box::new(port),
+            cache: Pool::new(capacity).unwrap().cache(),
+        }
+    }
+
     pub fn send(&mut self, frames: &[Vec<u8>]) {
         let mut frames: Vec<_> = frames
             .iter()

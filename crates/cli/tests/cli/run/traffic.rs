@@ -7,7 +7,7 @@ use std::thread;
 use std::time::Duration;
 
 use fairwire_packet::build::Frame;
-use fairwire_testbed::{Process, Signal, has_programs};
+use fairwire_testbed::{Namespace, Process, Signal, has_programs};
 use serde_json::Value;
 
 use super::rig::{BACK_ENDS, Rig, datagram, numbered, total};
@@ -75,14 +75,17 @@ fn iperf3_is_split_by_weight() {
 }
 
 /// Sends random bytes over TCP, from the left to `address` on the right.
-fn assert_tcp_carries(rig: &Rig, address: &str, len: usize) {
+pub fn assert_tcp_carries(rig: &Rig, address: &str, len: usize) {
+    assert_tcp_between(&rig.left, &rig.right, address, len);
+}
+
+pub fn assert_tcp_between(from: &Namespace, to: &Namespace, address: &str, len: usize) {
     let mut sent = vec![0; len];
     fastrand::Rng::with_seed(1).fill(&mut sent);
     let patience = Duration::from_secs(10);
-    let listener = rig.right.enter(|| TcpListener::bind((address, 0))).unwrap();
+    let listener = to.enter(|| TcpListener::bind((address, 0))).unwrap();
     let address = listener.local_addr().unwrap();
-    let mut writer = rig
-        .left
+    let mut writer = from
         .enter(|| TcpStream::connect_timeout(&address, patience))
         .unwrap();
     let (mut reader, _) = listener.accept().unwrap();
