@@ -11,7 +11,7 @@
 
 static __always_inline void learn(struct __sk_buff *frame, const struct pulse *state)
 {
-	__u8 address[ETH_ALEN];
+	__u8 address[ETH_ALEN] = {};
 
 	if (bpf_skb_load_bytes(frame, ETH_ALEN, address, sizeof(address)))
 		return;

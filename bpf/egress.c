@@ -88,8 +88,9 @@ int divert(struct __sk_buff *frame)
 		__u64 steering = *(volatile __u64 *)&sender->steering;
 
 		preamble.sender = index + 1;
+		// The kernel ignores a queue unless its whole register is in range.
 		if (steering >> 32 == preamble.socket)
-			queue = steering;
+			queue = steering & 0xff;
 		if (!queue)
 			__sync_fetch_and_add(&sender->unsteered, 1);
 	}

@@ -29,6 +29,14 @@ def result(child: Process) -> Result:
     return dict(json.loads(output))
 
 
+def classes(weights: Mapping[int, int]) -> str:
+    """A class of fairwire's for each destination port."""
+    return "".join(
+        f'[[class]]\nname = "{port}"\nweight = {weight}\nmatch = [{{ dst_port = {port} }}]\n'
+        for port, weight in weights.items()
+    )
+
+
 @dataclass(frozen=True)
 class Wire:
     sender: Namespace
@@ -50,8 +58,12 @@ class Wire:
         self.middle.run(f"bridge fdb add {SINK_MAC} dev lan0 master static")
 
     def htb(self, rate: str, weights: Mapping[int, int]) -> None:
-        """A bridge with HTB towards the receiver, and a class for each destination port."""
+        """A bridge with HTB towards the receiver."""
         self.bridge()
+        self.add_htb(rate, weights)
+
+    def add_htb(self, rate: str, weights: Mapping[int, int]) -> None:
+        """HTB on lan0, with a class for each destination port."""
         # tc's own burst is too small for HTB to reach a rate of gigabits.
         limit = f"rate {rate} burst 1m cburst 1m" if rate.endswith("gbit") else f"rate {rate}"
         lines = [
@@ -73,12 +85,8 @@ class Wire:
 
     def fairwire(self, tools: Tools, io: str, rate: str, weights: Mapping[int, int]) -> None:
         """`fairwire run` with its defaults, and a class for each destination port."""
-        classes = "".join(
-            f'[[class]]\nname = "{port}"\nweight = {weight}\nmatch = [{{ dst_port = {port} }}]\n'
-            for port, weight in weights.items()
-        )
-        daemon = shaper(tools, self.middle, classes, between=["wan0", "lan0"], rate=rate, io=io)
-        self.stack.enter_context(daemon)
+        keys = {"between": ["wan0", "lan0"], "rate": rate, "io": io}
+        self.stack.enter_context(shaper(tools, self.middle, classes(weights), **keys))
 
     def serve(self, port: int) -> None:
         """Starts an iperf3 server on the receiver."""
