@@ -1,6 +1,6 @@
 //! The two ends: opening them, and watching what becomes of them.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use fairwire_buffer::Pool;
@@ -24,7 +24,7 @@ pub(super) struct Link {
     interfaces: [Option<Interface>; 2],
     claims: Vec<Claim>,
     /// Set if the interfaces were in one bridge when they were opened.
-    bridge: Option<Bridge>,
+    bridge: OnceLock<Bridge>,
     /// What each port had lost when that was last logged, and when.
     logged: [(Losses, Option<Instant>); 2],
 }
@@ -65,12 +65,12 @@ impl Link {
             names,
             interfaces,
             claims,
-            bridge: None,
+            bridge: OnceLock::new(),
             logged: Default::default(),
         })
     }
 
-    pub fn open(&mut self, config: &Config) -> Result<([Arc<dyn Port>; 2], Pool), Error> {
+    pub fn open(&self, config: &Config) -> Result<([Arc<dyn Port>; 2], Pool), Error> {
         let rate = |way| config.policy(way).tree.rate.bits_per_second();
         let fastest = match config.link.egress {
             Some(_) => rate(Direction::Up),
@@ -92,7 +92,11 @@ impl Link {
         let ports = if let Some(members) = together(&self.interfaces) {
             let bridge = Bridge::open(members, options, Attachment::default(), xdp.map(|_| &pool))?;
             tracing::info!("the bridge will carry the traffic whenever fairwire does not");
-            self.bridge.insert(bridge).ports.clone().map(|it| it as _)
+            self.bridge
+                .get_or_init(|| bridge)
+                .ports
+                .clone()
+                .map(|it| it as _)
         } else if let Some(interfaces) = xdp {
             XdpPort::pair(interfaces, &pool, options.send_buffer)?.map(|it| Arc::new(it) as _)
         } else if let Some(ends) = &config.link.between {
@@ -151,7 +155,7 @@ impl Link {
             }
         }
         let now = together(&self.interfaces);
-        match (&mut self.bridge, &self.interfaces) {
+        match (self.bridge.get_mut(), &self.interfaces) {
             (Some(bridge), [Some(first), Some(second)]) => {
                 bridge.review([first, second]);
                 match (were_together, now.is_some()) {

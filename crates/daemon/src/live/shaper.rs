@@ -54,7 +54,7 @@ pub struct Totals {
 impl Shaper {
     /// Starts on the interfaces of `between`, in the calling thread's network namespace.
     pub fn open(config: &Config) -> Result<Self, Error> {
-        let mut link = Link::find(config)?;
+        let link = Link::find(config)?;
         let (ports, pool) = link.open(config)?;
         Self::start(config, ports, &pool, Some(link))
     }
