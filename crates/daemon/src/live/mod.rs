@@ -14,6 +14,7 @@ mod errand;
 mod error;
 mod link;
 mod plan;
+mod pulse;
 mod relay;
 mod shaper;
 

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use fairwire_config::Direction;
 use fairwire_port::{Heartbeat, Port};
 
 /// One leg's part in a port's [`Heartbeat`].
@@ -31,6 +32,16 @@ impl Pulse {
     #[inline]
     pub fn has_lapsed(&self, now: u64) -> bool {
         now >= self.last + Heartbeat::PATIENCE
+    }
+
+    /// Beats again after a lapse.
+    pub fn resume(&mut self, direction: Direction, now: u64) {
+        let pause = (now - self.last) as f64 / 1e9;
+        self.beat(now);
+        tracing::warn!(
+            "shaping {direction} has resumed after {pause:.1} s; \
+             the kernel carried the traffic meanwhile, and the old backlog was dropped"
+        );
     }
 
     /// Beats, unless it did so a moment ago: every CPU that takes frames reads the word it writes.

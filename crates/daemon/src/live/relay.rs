@@ -14,6 +14,7 @@ use fairwire_sched::Nanos;
 use super::Error;
 use super::bell::Bell;
 use super::errand::Tray;
+use super::pulse::Pulse;
 use crate::lane::{Intake, Outlet};
 
 /// Frames in one call of `receive`.
@@ -69,16 +70,49 @@ pub(super) struct Leg {
     frames: Vec<Frame>,
     /// When it next needs the outlet, if nothing arrives. Whoever scanned last knows best.
     due: Option<u64>,
+    pulse: Option<Pulse>,
 }
 
 impl Leg {
     pub fn new(way: Arc<Way>, queues: Vec<usize>, intake: Intake) -> Self {
         Self {
+            pulse: Pulse::start(&way.from, &queues, clock::now()),
             way,
             queues,
             intake,
             frames: Vec::with_capacity(BURST),
             due: None,
+        }
+    }
+
+    /// Beats for the port. After a lapse, it first drops all that the kernel's traffic has overtaken.
+    #[inline]
+    fn keep_alive(&mut self, now: u64) {
+        if self.has_lapsed(now) {
+            self.recover();
+        } else if let Some(pulse) = &mut self.pulse {
+            pulse.beat(now);
+        }
+    }
+
+    fn has_lapsed(&self, now: u64) -> bool {
+        self.pulse.as_ref().is_some_and(|it| it.has_lapsed(now))
+    }
+
+    #[cold]
+    fn recover(&mut self) {
+        // The kernel adds nothing to the rings until the next beat.
+        loop {
+            let received = self.receive(clock::now());
+            let (mut outlet, now) = (self.way.lock(), Nanos(clock::now()));
+            outlet.scan_with(now, &mut self.intake, 0);
+            outlet.discard_backlog(now);
+            if !self.or_report(received).more && !self.intake.is_holding() {
+                break;
+            }
+        }
+        if let Some(pulse) = &mut self.pulse {
+            pulse.resume(self.way.direction, clock::now());
         }
     }
 
@@ -135,6 +169,9 @@ impl Leg {
         };
         // Read under the lock, so that the lane's time never runs backwards.
         let now = clock::now();
+        if self.has_lapsed(now) {
+            return Ok(true);
+        }
         let port = &*self.way.to;
         outlet.scan_with(Nanos(now), &mut self.intake, SEND_FRAMES);
         outlet.send(port, 0)?;
@@ -171,6 +208,8 @@ impl Relay {
     /// Takes in what the rings hold, but no more than one ringful under a flood.
     pub fn empty_rings(&mut self) {
         for leg in &mut self.legs {
+            leg.keep_alive(clock::now());
+            leg.pulse = None;
             let mut left = leg.queues.len() * leg.way.from.descriptors();
             while left > 0 {
                 let now = clock::now();
@@ -207,6 +246,7 @@ impl Queue for Relay {
         }
         let mut all = Polled::default();
         for leg in &mut self.legs {
+            leg.keep_alive(now);
             let (received, sent) = (leg.receive(now), leg.send(now));
             let polled = leg.or_report(received);
             all.packets += polled.packets;
@@ -216,7 +256,8 @@ impl Queue for Relay {
     }
 
     fn deadline(&self) -> Option<u64> {
-        self.legs.iter().filter_map(|leg| leg.due).min()
+        let times = |leg: &Leg| [leg.due, leg.pulse.as_ref().map(Pulse::due)];
+        self.legs.iter().flat_map(times).flatten().min()
     }
 
     fn capacity(&self) -> Option<usize> {

@@ -9,7 +9,7 @@ use fairwire_buffer::Pool;
 use fairwire_config::{Config, Direction};
 use fairwire_metronome::{Queue, Runner, TryLock, clock};
 use fairwire_packet::FlowHasher;
-use fairwire_port::{Losses, Port};
+use fairwire_port::{Heartbeat, Losses, Port};
 use fairwire_sched::ClassId;
 
 pub use reload::Prepared;
@@ -149,6 +149,9 @@ impl Shaper {
     /// Stops receiving, and sends the backlog at the configured rates for as long as `may_drain`
     /// holds. What is left then counts as dropped.
     pub fn stop(self, mut may_drain: impl FnMut() -> bool) -> Result<Totals, Error> {
+        // Where the kernel can carry new frames, it does so from here on.
+        let heartbeats = self.ways.iter().filter_map(|way| way.from.heartbeat());
+        heartbeats.for_each(Heartbeat::retire);
         let mut relays = self.runner.stop();
         relays.iter_mut().for_each(Relay::empty_rings);
         while let Some(due) = relays.iter().filter_map(Relay::deadline).min()
