@@ -50,6 +50,12 @@ pub fn socket_drops(socket: impl AsFd) -> io::Result<u64> {
     Ok(drops.into())
 }
 
+/// The user at the other end of a Unix socket. `rustix` cannot hold the credentials of a peer
+/// whose process is in another namespace.
+pub fn peer_user(socket: impl AsFd) -> io::Result<u32> {
+    words(socket, libc::SOL_SOCKET, libc::SO_PEERCRED).map(|[_process, user, _group]| user)
+}
+
 fn words<const N: usize>(socket: impl AsFd, level: c_int, option: c_int) -> io::Result<[u32; N]> {
     let mut value = [0; N];
     let (fd, mut len) = (

@@ -8,10 +8,11 @@ use std::os::unix::fs::{FileTypeExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use rustix::io::Errno;
-use rustix::net::{self, AddressFamily, SocketAddrUnix, SocketFlags, SocketType, sockopt};
+use rustix::net::{self, AddressFamily, SocketAddrUnix, SocketFlags, SocketType};
 use rustix::process::geteuid;
 
 use super::channel::Channel;
+use crate::sys;
 
 const FLAGS: SocketFlags = SocketFlags::CLOEXEC.union(SocketFlags::NONBLOCK);
 
@@ -69,9 +70,8 @@ pub(super) fn connect(path: &Path) -> io::Result<Channel> {
 
 /// An abstract name has no permissions, so there only root and this user are let in.
 fn admit(socket: OwnedFd, path: &Path) -> io::Result<Channel> {
-    let user = sockopt::socket_peercred(&socket)?.uid;
-    if abstract_name(path).is_some() && !user.is_root() && user != geteuid() {
-        let user = user.as_raw();
+    let user = sys::peer_user(&socket)?;
+    if abstract_name(path).is_some() && user != 0 && user != geteuid().as_raw() {
         return Err(io::Error::other(format!(
             "the peer is user {user}, who needs a socket with a path"
         )));
