@@ -47,6 +47,15 @@ pub trait Port: Send + Sync {
     /// took, while [`is_flushed`](Self::is_flushed) is false; a call with no frames pushes them on.
     fn send(&self, queue: usize, cache: &mut Cache, frames: &mut Vec<Frame>) -> io::Result<usize>;
 
+    /// The most frames to send between two turns of receiving, each of up to 256.
+    ///
+    /// Where sending costs far more than receiving, it is fewer: when the CPU is the bottleneck, the
+    /// backlog then forms in the classes, and not in the ring that all share. Where the two cost
+    /// alike, that would waste most of the CPU.
+    fn burst(&self) -> usize {
+        64
+    }
+
     /// Whether every frame taken by [`send`](Self::send) will leave without another call.
     fn is_flushed(&self, _queue: usize) -> bool {
         true

@@ -20,13 +20,10 @@ use crate::lane::{Intake, Outlet};
 /// Frames in one call of `receive`.
 const BURST: usize = 32;
 
-/// A poll stops receiving after this many frames or bytes. Both exceed what it sends, so that when
-/// the CPU is the bottleneck, the backlog forms in the classes and not in the ring that all share.
+/// A poll stops receiving after this many frames or bytes, and then sends the port's
+/// [burst](Port::burst).
 const RECEIVE_FRAMES: usize = 256;
 const RECEIVE_BYTES: usize = 1 << 20;
-
-/// The most frames that a poll sends.
-const SEND_FRAMES: usize = 64;
 
 /// How soon to try again after a port refused frames, in nanoseconds.
 const RETRY: u64 = 20_000;
@@ -173,7 +170,7 @@ impl Leg {
             return Ok(true);
         }
         let port = &*self.way.to;
-        outlet.scan_with(Nanos(now), &mut self.intake, SEND_FRAMES);
+        outlet.scan_with(Nanos(now), &mut self.intake, port.burst());
         outlet.send(port, 0)?;
         let has_errand = self.way.tray.serve(&mut outlet);
         let next = outlet.next_departure().map(|next| next.0);

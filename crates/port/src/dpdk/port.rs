@@ -133,6 +133,10 @@ impl Port for DpdkPort {
         })
     }
 
+    fn burst(&self) -> usize {
+        512
+    }
+
     fn is_flushed(&self, queue: usize) -> bool {
         self.sender(queue).enter().0.is_flushed()
     }

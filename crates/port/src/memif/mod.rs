@@ -211,6 +211,10 @@ impl Port for MemifPort {
         })
     }
 
+    fn burst(&self) -> usize {
+        512
+    }
+
     fn is_flushed(&self, _queue: usize) -> bool {
         self.shared.outgoing.enter().finisher.is_flushed()
     }
