@@ -2,6 +2,7 @@
 
 mod clients;
 mod documents;
+mod endpoints;
 mod forms;
 mod mistakes;
 mod policies;

@@ -15,9 +15,6 @@ pub enum Error {
         "no interfaces to run on: add `between = [\"wan0\", \"lan0\"]` or `egress = \"eth0\"` under [link]"
     )]
     NoInterfaces,
-    /// This build cannot open the port.
-    #[error("this build of fairwire cannot open {0}")]
-    Unsupported(String),
     /// AF_XDP was asked for beside another kind of port.
     #[error("`io = \"af-xdp\"` needs an interface at both ends: remove it")]
     XdpAlone,

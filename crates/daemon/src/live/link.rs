@@ -6,12 +6,11 @@ use std::time::{Duration, Instant};
 use fairwire_buffer::Pool;
 use fairwire_config::{Config, Direction, Endpoint, Io};
 use fairwire_port::{
-    Attachment, Bridge, EgressOptions, EgressPort, Interface, Losses, PacketOptions, PacketPort,
-    Port, XdpPort,
+    Attachment, Bridge, EgressOptions, EgressPort, Interface, Losses, PacketOptions, Port, XdpPort,
 };
 
 use super::claim::Claim;
-use super::{Error, endpoint, plan};
+use super::{Error, Opener, plan};
 
 /// The kernel may hold a second of the link over this, so that queues form here and not there.
 const SEND_BUFFERS_PER_SECOND: u64 = 500;
@@ -86,7 +85,7 @@ impl Link {
             (Io::AfXdp, [Some(first), Some(second)]) => Some([first, second]),
             (Io::AfXdp, _) => return Err(Error::XdpAlone),
         };
-        let chunks = xdp.map_or_else(|| Ok(endpoint::chunks(config)), XdpPort::chunks)?;
+        let chunks = xdp.map_or(Ok(0), XdpPort::chunks)?;
         let pool = plan::pool(config, chunks)?;
 
         let ports = if let Some(members) = together(&self.interfaces) {
@@ -100,13 +99,8 @@ impl Link {
         } else if let Some(interfaces) = xdp {
             XdpPort::pair(interfaces, &pool, options.send_buffer)?.map(|it| Arc::new(it) as _)
         } else if let Some(ends) = &config.link.between {
-            let open = |side: usize| -> Result<Arc<dyn Port>, Error> {
-                match &self.interfaces[side] {
-                    Some(interface) => Ok(Arc::new(PacketPort::open_with(interface, options)?)),
-                    None => endpoint::open(&ends[side], config, options, &pool),
-                }
-            };
-            [open(0)?, open(1)?]
+            let opener = Opener::new(ends, &config.link.eal, options);
+            [opener.open(&ends[0])?, opener.open(&ends[1])?]
         } else {
             let interface = self.interfaces[0].as_ref().ok_or(Error::NoInterfaces)?;
             open_egress(interface, options.send_buffer)?

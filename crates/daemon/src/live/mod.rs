@@ -18,6 +18,7 @@ mod pulse;
 mod relay;
 mod shaper;
 
+pub use endpoint::Opener;
 pub use error::Error;
 pub use plan::pool;
 pub use shaper::{Prepared, RollCall, Shaper, Totals};

@@ -5,6 +5,7 @@ mod egress;
 mod fail_open;
 mod lifecycle;
 mod naming;
+mod ports;
 mod refusals;
 mod rig;
 mod tap;
