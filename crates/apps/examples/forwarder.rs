@@ -1,4 +1,4 @@
-//! Routes between interfaces, by longest prefix and by exact match.
+//! Routes between ports, by longest prefix and by exact match.
 
 mod launch;
 
@@ -7,13 +7,14 @@ use fairwire_apps::{Flow, Forwarder, Hop, Route};
 use fairwire_packet::Prefix;
 use launch::{Launch, Result};
 
-/// Routes between interfaces. It answers no ARP, so neighbours need a static entry for it.
+/// Routes between ports. It answers no ARP, so neighbours need a static entry for it.
 #[derive(Parser)]
 struct Args {
-    /// The interfaces, each as NAME,OWN_MAC,NEIGHBOURS_MAC
+    /// The ports, each as NAME,OWN_MAC,NEIGHBOURS_MAC. A name is an interface, or as in `between`
     #[arg(required = true)]
     ports: Vec<String>,
-    /// PREFIX=NAME, or for one flow PROTOCOL_NUMBER,SRC:PORT,DST:PORT=NAME
+    /// PREFIX=NAME, or for one flow PROTOCOL_NUMBER,SRC:PORT,DST:PORT=NAME. A port's place in the
+    /// list, from 0, may stand for its name
     #[arg(long)]
     route: Vec<String>,
     #[command(flatten)]
@@ -33,22 +34,20 @@ fn run(args: Args) -> Result<()> {
     }
     let entry = |text: &String| {
         let (matched, name) = text.split_once('=')?;
-        Some((
-            route(matched)?,
-            hops[names.iter().position(|known| known == name)?],
-        ))
+        let place = names.iter().position(|known| known == name);
+        Some((route(matched)?, *hops.get(place.or(name.parse().ok())?)?))
     };
     let table = args
         .route
         .iter()
-        .map(|text| entry(text).ok_or(format!("{text:?} is not a route to one of the interfaces")));
+        .map(|text| entry(text).ok_or(format!("{text:?} is not a route to one of the ports")));
     let forwarder = Forwarder::new(table.collect::<std::result::Result<Vec<_>, _>>()?);
     args.launch.run(forwarder, &names).map(drop)
 }
 
 fn port(port: usize, text: &str) -> Option<(String, Hop)> {
     let mac = |text: &str| hex::decode(text.replace(':', "")).ok()?.try_into().ok();
-    let [name, src, dst] = text.split(',').collect::<Vec<_>>().try_into().ok()?;
+    let [dst, src, name] = text.rsplitn(3, ',').collect::<Vec<_>>().try_into().ok()?;
     Some((
         name.to_owned(),
         Hop {

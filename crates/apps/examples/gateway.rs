@@ -1,4 +1,4 @@
-//! One end of an ESP tunnel between two interfaces.
+//! One end of an ESP tunnel between two ports.
 
 mod launch;
 
@@ -15,9 +15,9 @@ use launch::{Launch, Result};
 /// is the other's ESP_IN. A key has 20 bytes for AES-GCM, and 48 for AES-CBC with HMAC-SHA-256.
 #[derive(Parser)]
 struct Args {
-    /// The interface whose traffic is protected
+    /// The port whose traffic is protected: an interface, or as in `between`
     inside: String,
-    /// The interface that faces the other end. Its MTU must be 80 more
+    /// The port that faces the other end. Its MTU must be 80 more
     outside: String,
     /// This end's address
     local: Ipv4Addr,

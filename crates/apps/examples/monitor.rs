@@ -1,4 +1,4 @@
-//! Counts the flows that arrive on interfaces.
+//! Counts the flows that arrive on ports.
 
 mod launch;
 
@@ -10,12 +10,12 @@ use clap::Parser;
 use fairwire_apps::Monitor;
 use launch::{Launch, Result};
 
-/// Counts the flows that arrive on interfaces, and prints them at Ctrl-C, largest first.
+/// Counts the flows that arrive on ports, and prints them at Ctrl-C, largest first.
 #[derive(Parser)]
 struct Args {
-    /// The interfaces
+    /// The ports: interfaces, or as in `between`
     #[arg(required = true)]
-    interfaces: Vec<String>,
+    ports: Vec<String>,
     #[command(flatten)]
     launch: Launch,
 }
@@ -25,7 +25,7 @@ fn main() -> std::process::ExitCode {
 }
 
 fn run(args: Args) -> Result<()> {
-    let monitor = args.launch.run(Monitor::new(100_000), &args.interfaces)?;
+    let monitor = args.launch.run(Monitor::new(100_000), &args.ports)?;
     let mut flows: Vec<_> = monitor.flows().collect();
     flows.sort_by_key(|&(flow, counts)| (Reverse(counts.bytes), flow));
     let mut out = stdout().lock();

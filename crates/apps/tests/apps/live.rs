@@ -19,7 +19,7 @@ use crate::rig::pool;
 const PATIENCE: Duration = Duration::from_secs(20);
 
 /// Two hosts, and between them a namespace with the interfaces `m1` and `m2`.
-fn network() -> Option<([Namespace; 2], Namespace)> {
+pub fn network() -> Option<([Namespace; 2], Namespace)> {
     let (hosts, middle) = ([Namespace::new()?, Namespace::new()?], Namespace::new()?);
     for (host, n) in hosts.iter().zip(1..) {
         veth((host, "eth"), (&middle, &format!("m{n}")), "");
@@ -47,7 +47,7 @@ fn start<A: App + 'static>(
     .unwrap()
 }
 
-fn transfer([client, server]: &[Namespace; 2]) {
+pub fn transfer([client, server]: &[Namespace; 2]) {
     let sent: Vec<_> = (0..2_000_000u32).map(|n| (n % 251) as u8).collect();
     let listener = server.enter(|| TcpListener::bind("10.0.0.2:0")).unwrap();
     let address = listener.local_addr().unwrap();
