@@ -5,7 +5,7 @@ import os
 import subprocess
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -79,12 +79,20 @@ def namespace(tools: Tools) -> Iterator[Namespace]:
 def shaper(
     tools: Tools, place: Namespace, classes: str = "", /, **link: object
 ) -> Iterator[Process]:
-    """`fairwire run` with these keys under [link], then `classes`. It forwards during the block."""
+    """`fairwire run` in a namespace, with these keys under [link], then `classes`."""
+    with started(place.command(tools.cargo("fairwire")), classes, link) as process:
+        yield process
+
+
+@contextmanager
+def started(
+    fairwire: Sequence[object], classes: str, link: Mapping[str, object]
+) -> Iterator[Process]:
+    """The command `fairwire`, told to run a configuration. It forwards during the block."""
     with tempfile.NamedTemporaryFile("w", suffix=".toml") as config:
         keys = [f"{key} = {json.dumps(value)}" for key, value in link.items()]
         print("[link]", *keys, classes, sep="\n", file=config, flush=True)
-        command = place.command(tools.cargo("fairwire"), "run", config.name)
-        with running(*command, stderr=subprocess.PIPE) as process:
+        with running(*fairwire, "run", config.name, stderr=subprocess.PIPE) as process:
             log = ""
             while "shaping" not in log:
                 if not (process.stderr and (line := process.stderr.readline())):
