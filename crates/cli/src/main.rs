@@ -6,6 +6,7 @@ mod check;
 mod demo;
 mod input;
 mod inspect;
+mod kernel;
 mod load;
 mod logging;
 mod manual;
@@ -50,6 +51,8 @@ enum Command {
     Bounds(bounds::Args),
     /// Name the application and server of each flow, in a capture or on an interface
     Inspect(inspect::Args),
+    /// Show or change the settings of the loadable qdisc on an interface
+    Kernel(kernel::Args),
     /// Measure one part of fairwire
     Bench(bench::Args),
     /// Print a script that completes fairwire's commands in a shell
@@ -68,6 +71,7 @@ impl Command {
             Self::Simulate(args) => simulate::run(args, report),
             Self::Bounds(args) => bounds::run(args, report),
             Self::Inspect(args) => inspect::run(args, report),
+            Self::Kernel(args) => kernel::run(args, report),
             Self::Bench(args) => bench::run(args, report),
             Self::Completions(args) => manual::completions(args, report),
             Self::Manual(args) => manual::pages(args),

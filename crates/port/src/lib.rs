@@ -25,6 +25,7 @@ mod exclusive;
 mod finisher;
 mod heartbeat;
 mod interface;
+pub mod loadable;
 mod memif;
 mod memory;
 mod netlink;
