@@ -2,6 +2,7 @@
 // Hands what a host sends on an interface to a TAP, and lets the daemon's own frames through.
 // Its other half is crates/port/src/egress.
 
+#include <linux/if_ether.h>
 #include <linux/pkt_cls.h>
 
 #include "pulse.h"
@@ -10,16 +11,23 @@
 #define SENDER_BITS 12
 #define MOST_MARKS 1024
 
-// No address that a kernel sends to by itself starts like these.
-#define PLAIN 0xfa01
-#define TAGGED 0xfa02
+// Each kind has the group bit, which the source address of a frame from elsewhere has not.
+enum kind {
+	// The note has replaced the interface's own address, which saves reallocating the frame.
+	IN_PLACE = 1,
+	// The note ends a preamble. That is as long as two addresses, so the TAP puts a VLAN tag, if the
+	// frame has one beside it, right after.
+	AHEAD = 3,
+	AHEAD_OF_TAG = 5,
+};
 
-// Goes before each frame. It is as long as two addresses, so the TAP puts a VLAN tag right after it.
+// From `kind` on it is the note, which stands at the offset of a source address.
 struct preamble {
-	__u16 kind;
-	// One more than the sender's index, or zero for a sender that is never held back.
-	__u16 sender;
 	__u32 mark;
+	__u8 unused[2];
+	__u8 kind;
+	// Whether the sender may be held back.
+	__u8 may_flood;
 	__u32 socket;
 };
 
@@ -34,6 +42,8 @@ struct daemon {
 	__u64 sockets[2];
 	// The marks of the frames that it is sending: how many are used, of how many.
 	__u64 used, count;
+	// The interface's own address.
+	__u64 address;
 };
 
 struct map senders SEC("maps") = SHARED(struct sender, 1 << SENDER_BITS);
@@ -62,6 +72,22 @@ static __always_inline int may_flood(struct __sk_buff *frame)
 	return socket && socket->type != SOCK_STREAM;
 }
 
+// Tells the daemon of a frame.
+static __always_inline int annotate(struct __sk_buff *frame, struct preamble *preamble, __u64 own)
+{
+	__u64 source = 0;
+
+	if (bpf_skb_load_bytes(frame, ETH_ALEN, &source, ETH_ALEN))
+		return -1;
+	if (source == own && !preamble->mark) {
+		preamble->kind = IN_PLACE;
+		return bpf_skb_store_bytes(frame, ETH_ALEN, &preamble->kind, ETH_ALEN, 0);
+	}
+	preamble->kind = frame->vlan_present ? AHEAD_OF_TAG : AHEAD;
+	return bpf_skb_change_head(frame, sizeof(*preamble), 0) ||
+	       bpf_skb_store_bytes(frame, 0, preamble, sizeof(*preamble), 0);
+}
+
 SEC("classifier")
 int divert(struct __sk_buff *frame)
 {
@@ -79,23 +105,22 @@ int divert(struct __sk_buff *frame)
 	if (!is_alive(state))
 		return TC_ACT_UNSPEC;
 
-	struct preamble preamble = {frame->vlan_present ? TAGGED : PLAIN, 0, frame->mark, cookie};
+	struct preamble preamble = {frame->mark, {}, 0, may_flood(frame), cookie};
+	// The daemon finds the same index.
 	__u32 index = preamble.socket * 0x9e3779b9 >> (32 - SENDER_BITS);
-	struct sender *sender = may_flood(frame) ? entry(&senders, index) : 0;
+	struct sender *sender = preamble.may_flood ? entry(&senders, index) : 0;
 	__u32 queue = 0;
 
 	if (sender) {
 		__u64 steering = *(volatile __u64 *)&sender->steering;
 
-		preamble.sender = index + 1;
 		// The kernel ignores a queue unless its whole register is in range.
 		if (steering >> 32 == preamble.socket)
 			queue = steering & 0xff;
 		if (!queue)
 			__sync_fetch_and_add(&sender->unsteered, 1);
 	}
-	if (bpf_skb_change_head(frame, sizeof(preamble), 0) ||
-	    bpf_skb_store_bytes(frame, 0, &preamble, sizeof(preamble), 0))
+	if (annotate(frame, &preamble, own->address))
 		return TC_ACT_SHOT;
 	frame->queue_mapping = queue;
 	return bpf_redirect(state->tap, 0);

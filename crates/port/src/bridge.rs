@@ -100,10 +100,9 @@ impl Bridge {
         // Stations may have moved while it was closed.
         self.openings += u32::from(bridge.is_some() && !self.is_open);
         self.is_open = bridge.is_some();
-        let mut address = [0; 8];
-        address[..6].copy_from_slice(&bridge.unwrap_or_default().address);
+        let address = bpf::address_word(bridge.unwrap_or_default().address);
         for port in &self.ports {
-            (port.heartbeat).set(Word::Bridge, u64::from_ne_bytes(address));
+            port.heartbeat.set(Word::Bridge, address);
             let shortcut = if self.is_open { self.openings } else { 0 };
             port.heartbeat.set(Word::Shortcut, shortcut.into());
         }

@@ -83,6 +83,11 @@ impl Object {
     }
 }
 
+/// A MAC address as a program reads it into a word.
+pub(crate) fn address_word([a, b, c, d, e, f]: [u8; 6]) -> u64 {
+    u64::from_ne_bytes([a, b, c, d, e, f, 0, 0])
+}
+
 /// The system's error beneath one of `aya`, if there is one.
 pub(crate) fn root_cause(error: impl StdError + Send + Sync + 'static) -> io::Error {
     let mut causes = successors(Some(&error as &dyn StdError), |&cause| cause.source());

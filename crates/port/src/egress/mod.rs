@@ -1,11 +1,12 @@
 //! A host's own egress.
 //!
-//! 1. `bpf/egress.c` runs first at the interface's egress. It puts the mark and the socket before
-//!    each frame, and hands it to a private TAP.
+//! 1. `bpf/egress.c` runs first at the interface's egress. It adds a `note` of the mark and the
+//!    socket to each frame, and hands it to a private TAP.
 //! 2. `queues` reads the TAP, as far as `senders` allows for each socket.
 //! 3. A packet socket sends the frame on the interface. The program knows that socket, gives the
 //!    frame its mark back, and lets it through to the other filters and the qdisc.
 
+mod note;
 mod queues;
 mod senders;
 
@@ -31,8 +32,9 @@ use crate::{Attachment, Error, Heartbeat, Interface, Losses, Port, qdisc};
 
 static OBJECT: &[u8] = include_bytes_aligned!("../../../../bpf/egress.o");
 
-/// The frames that may wait for the daemon in one queue.
-const BACKLOG: u32 = 16_384;
+/// The frames that may wait for the daemon in one queue: a default buffer of short ones for each
+/// socket that could have a pen. A socket whose frames are dropped here is not slowed.
+const BACKLOG: u32 = 288 * MOST_QUEUES as u32;
 /// Those of them that no longer count against their sockets, where the kernel can push back.
 const UNCHARGED: u32 = 64;
 /// The backlog where it cannot. All of it is then delay for every class, if the daemon falls behind.
@@ -44,6 +46,7 @@ const LARGEST_MTU: usize = 15_000;
 // The words of `struct daemon` that follow its two sockets.
 const MARKS_USED: usize = 2;
 const MARKS: usize = 3;
+const ADDRESS: usize = 4;
 
 /// How to open an [`EgressPort`].
 #[derive(Clone, Copy, Debug)]
@@ -125,6 +128,7 @@ impl Cut {
             for (word, cookie) in daemon.iter().zip(sender.cookies()?) {
                 word.store(cookie, Relaxed);
             }
+            daemon[ADDRESS].store(bpf::address_word(interface.address), Relaxed);
             let senders = Senders::new(object.share("senders")?, tap.queues.len());
             if tap.queues.len() > 1 {
                 tap.steer_by(&object.load("steer", Kind::SocketFilter)?)?;
@@ -138,7 +142,7 @@ impl Cut {
         Ok(Self {
             _hook: setup.step("attach the BPF program", hook)?,
             heartbeat,
-            queues: Exclusive::new(Queues::new(senders)),
+            queues: Exclusive::new(Queues::new(senders, interface.address)),
             epoll,
             tap,
             sender: Exclusive::new(sender),

@@ -9,6 +9,7 @@ use fairwire_buffer::{Cache, Frame, Origin};
 use rustix::event::{Timespec, epoll};
 use rustix::io::Errno;
 
+use super::note::Note;
 use super::senders::Senders;
 use crate::Heartbeat;
 use crate::bpf::Shared;
@@ -16,14 +17,6 @@ use crate::tap::Reader;
 
 /// Queue zero, and the pens. Each is a bit of a `u128`.
 pub(super) const MOST_QUEUES: usize = 128;
-
-// `struct preamble` of `bpf/egress.c`, and its kinds.
-const PREAMBLE: usize = 12;
-const PLAIN: u16 = 0xfa01;
-const TAGGED: u16 = 0xfa02;
-
-const ADDRESSES: usize = 12;
-const TAG: usize = 4;
 
 /// How often to look for pens to free, in nanoseconds.
 const TIDY_EVERY: u64 = 100_000_000;
@@ -47,6 +40,8 @@ pub(super) fn watch(queues: &[OwnedFd]) -> io::Result<OwnedFd> {
 pub(super) struct Queues {
     pub reader: Reader,
     pub senders: Senders<Shared>,
+    /// The interface's own.
+    address: [u8; 6],
     /// The queues that have had a frame since they were last found empty.
     filled: u128,
     last_pen: u32,
@@ -56,10 +51,11 @@ pub(super) struct Queues {
 }
 
 impl Queues {
-    pub fn new(senders: Senders<Shared>) -> Self {
+    pub fn new(senders: Senders<Shared>, address: [u8; 6]) -> Self {
         Self {
             reader: Reader::new(),
             senders,
+            address,
             filled: 0,
             last_pen: 0,
             pens_first: false,
@@ -150,21 +146,17 @@ impl Queues {
     ) -> io::Result<()> {
         let end = frames.len() + most;
         while frames.len() < end {
-            let read = self.reader.read::<PREAMBLE>(&files.queues[queue], cache)?;
-            let Some(([a, b, c, d, mark @ .., e, f, g, h], mut frame)) = read else {
+            let Some(mut frame) = self.reader.read(&files.queues[queue], cache)? else {
                 self.filled &= !(1 << queue);
                 break;
             };
-            match (u16::from_ne_bytes([a, b]), frame.get_mut(..TAG + ADDRESSES)) {
-                (PLAIN, _) => {}
-                (TAGGED, Some(start)) => start.rotate_left(TAG),
-                // The host sent this on the TAP itself.
-                _ => continue,
-            }
-            let (sender, socket) = (u16::from_ne_bytes([c, d]), u32::from_ne_bytes([e, f, g, h]));
+            let Some(note) = Note::remove(&mut frame, self.address) else {
+                continue;
+            };
+            let ticket = |socket| self.senders.enter(socket, queue, now);
             frame.set_origin(Origin {
-                mark: u32::from_ne_bytes(mark),
-                sender: self.senders.enter(sender, socket, queue, now),
+                mark: note.mark,
+                sender: note.socket.map_or(0, ticket),
             });
             frames.push(frame);
         }

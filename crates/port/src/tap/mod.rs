@@ -76,7 +76,7 @@ impl Port for TapPort {
         let mut reader = self.reader.enter();
         for count in 0..max {
             match reader.read(&self.device.queues[queue], cache)? {
-                Some(([], frame)) => frames.push(frame),
+                Some(frame) => frames.push(frame),
                 None => return Ok(count),
             }
         }

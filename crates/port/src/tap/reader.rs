@@ -27,20 +27,16 @@ impl Reader {
         }
     }
 
-    /// The next frame, and the `N` bytes that were put before it. `None` if the queue is empty.
+    /// The next frame. `None` if the queue is empty.
     #[inline]
-    pub fn read<const N: usize>(
-        &mut self,
-        queue: &OwnedFd,
-        cache: &mut Cache,
-    ) -> io::Result<Option<([u8; N], Frame)>> {
+    pub fn read(&mut self, queue: &OwnedFd, cache: &mut Cache) -> io::Result<Option<Frame>> {
         loop {
             self.spare = self.spare.take().or_else(|| cache.alloc(SPARE));
             let spare = self.spare.as_deref_mut().unwrap_or_default();
-            let (mut virtio, mut preamble) = ([0; Offload::VIRTIO_LEN], [0; N]);
-            let parts = [&mut virtio[..], &mut preamble, spare, &mut self.overflow];
+            let mut virtio = [0; Offload::VIRTIO_LEN];
+            let parts = [&mut virtio[..], spare, &mut self.overflow];
             let len = match rustix::io::readv(queue, &mut parts.map(IoSliceMut::new)) {
-                Ok(len) => len.saturating_sub(Offload::VIRTIO_LEN + N),
+                Ok(len) => len.saturating_sub(Offload::VIRTIO_LEN),
                 Err(Errno::AGAIN) => return Ok(None),
                 // The frame was merged in a way that the header cannot describe.
                 Err(Errno::INVAL) => 0,
@@ -51,12 +47,8 @@ impl Reader {
                 self.lost += 1;
                 continue;
             };
-            let mut offload = Offload::from_virtio(&virtio);
-            if let Some(checksum) = &mut offload.checksum {
-                checksum.start = checksum.start.saturating_sub(N as u16);
-            }
-            frame.set_offload(offload);
-            return Ok(Some((preamble, frame)));
+            frame.set_offload(Offload::from_virtio(&virtio));
+            return Ok(Some(frame));
         }
     }
 

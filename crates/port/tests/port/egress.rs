@@ -225,12 +225,12 @@ fn every_frame_of_a_flood_is_received_or_counted() {
         keep_alive(&host);
         let sender = socket(&cables, "10.0.0.2", 0);
         sockopt::set_socket_send_buffer_size_force(&sender, 1 << 28).unwrap();
-        for _ in 0..20_000 {
+        for _ in 0..40_000 {
             sender.send(b"flood").unwrap();
         }
         let lost = host.losses().receive as usize;
         assert!(lost > 0);
         host.heartbeat().unwrap().retire();
-        receive(&host, &mut cache, 20_000 - lost);
+        receive(&host, &mut cache, 40_000 - lost);
     }
 }

@@ -28,6 +28,13 @@ const STALL: u64 = 100_000_000;
 /// How long a pen stays with a socket that sends nothing.
 const IDLE: u64 = 1_000_000_000;
 
+const SENDER_BITS: u32 = 12;
+
+/// A socket's place in the table, as the BPF program finds it.
+fn index(socket: u32) -> usize {
+    (socket.wrapping_mul(0x9e37_79b9) >> (u32::BITS - SENDER_BITS)) as usize
+}
+
 #[derive(Clone, Copy, Default)]
 struct Sender {
     socket: u32,
@@ -72,24 +79,21 @@ pub(super) struct Senders<W> {
 impl<W: Deref<Target = [AtomicU64]>> Senders<W> {
     pub fn new(words: W, queues: usize) -> Self {
         Self {
-            table: vec![Sender::default(); words.len() / 2].into(),
+            table: vec![Sender::default(); 1 << SENDER_BITS].into(),
             words,
             pens: vec![None; queues].into(),
             free: (1..queues).rev().collect(),
         }
     }
 
-    /// Notes a frame from `queue`, by the `sender` and `socket` of its preamble. The result is for
-    /// [`leave`](Self::leave).
+    /// Notes a frame of `socket` from `queue`. The result is for [`leave`](Self::leave).
     #[inline]
-    pub fn enter(&mut self, sender: u16, socket: u32, queue: usize, now: u64) -> u32 {
+    pub fn enter(&mut self, socket: u32, queue: usize, now: u64) -> u32 {
         if let Some(pen) = &mut self.pens[queue] {
             pen.last_read = now;
         }
-        let index = usize::from(sender).wrapping_sub(1);
-        let Some(entry) = self.table.get_mut(index) else {
-            return 0;
-        };
+        let index = index(socket);
+        let entry = &mut self.table[index];
         entry.unsteered = entry.unsteered.wrapping_add((queue == 0).into());
         if entry.socket != socket {
             if entry.is_penned {
@@ -112,7 +116,7 @@ impl<W: Deref<Target = [AtomicU64]>> Senders<W> {
                 });
             }
         }
-        u32::from(sender) << 16 | u32::from(entry.read)
+        (index as u32 + 1) << 16 | u32::from(entry.read)
     }
 
     /// Notes that a frame, or a piece of it, has left.

@@ -2,31 +2,31 @@ use std::collections::VecDeque;
 
 use super::*;
 
-/// Plays the BPF program, with each socket's number as its sender's.
+/// Plays the BPF program.
 struct Rig(Senders<Vec<AtomicU64>>);
 
 impl Rig {
     fn new(pens: usize) -> Self {
-        let words = (0..16).map(|_| AtomicU64::new(0)).collect();
+        let words = (0..2 << SENDER_BITS).map(|_| AtomicU64::new(0)).collect();
         Self(Senders::new(words, 1 + pens))
     }
 
-    fn queue(&self, socket: u16) -> usize {
-        self.0.words[2 * usize::from(socket - 1)].load(Relaxed) as u32 as usize
+    fn queue(&self, socket: u32) -> usize {
+        self.0.words[2 * index(socket)].load(Relaxed) as u32 as usize
     }
 
-    fn divert(&self, socket: u16) -> usize {
+    fn divert(&self, socket: u32) -> usize {
         let queue = self.queue(socket);
-        self.0.words[2 * usize::from(socket) - 1].fetch_add((queue == 0).into(), Relaxed);
+        self.0.words[2 * index(socket) + 1].fetch_add((queue == 0).into(), Relaxed);
         queue
     }
 
     /// Sends, and reads, frames until the socket is held back or has sent `most`.
-    fn flood(&mut self, socket: u16, most: usize, now: u64) -> VecDeque<u32> {
+    fn flood(&mut self, socket: u32, most: usize, now: u64) -> VecDeque<u32> {
         let next = |_| {
             (self.0.room(self.queue(socket), now) > 0).then_some(())?;
             let queue = self.divert(socket);
-            Some(self.0.enter(socket, socket.into(), queue, now))
+            Some(self.0.enter(socket, queue, now))
         };
         (0..most).map_while(next).collect()
     }
@@ -72,7 +72,7 @@ fn a_pen_waits_for_the_frames_still_in_queue_zero() {
     let waiting = rig.flood(1, 1_000, 0);
     waiting.into_iter().for_each(|frame| rig.0.leave(frame));
     assert_eq!(rig.0.room(1, 0), 0);
-    rig.0.enter(1, 1, 0, 0);
+    rig.0.enter(1, 0, 0);
     assert_eq!(rig.0.room(1, 0), usize::from(WIDEST) - 1);
 }
 
