@@ -13,6 +13,7 @@ mod circulate;
 mod contest;
 mod experiments;
 mod pipeline;
+mod processes;
 mod sched;
 mod shares;
 mod spread;
@@ -38,6 +39,8 @@ pub enum Suite {
     Mailbox(mailbox::Args),
     /// Packets a second against the number of clients, beside one lock, in memory
     Clients(experiments::ClientsArgs),
+    /// Packets a second from a client in another process, or from a thread, in memory
+    Processes(processes::Args),
     /// The shares of two floods weighted 10 to 1, beside one lock, in memory
     Split(experiments::SplitArgs),
     /// A light flow's delay, alone or among floods, beside one lock, in memory
@@ -64,6 +67,7 @@ impl Suite {
             Self::Tree(args) => tree::run(&args, report),
             Self::Mailbox(args) => mailbox::run(&args, report),
             Self::Clients(args) => experiments::clients(&args, report),
+            Self::Processes(args) => processes::run(&args, report),
             Self::Split(args) => experiments::split(&args, report),
             Self::Delay(args) => experiments::delay(&args, report),
             Self::Stalls(args) => stalls::run(&args, report),
