@@ -35,9 +35,6 @@ pub trait Sink {
         None
     }
 
-    /// For the accounts: the arbiter has collected so many requests for grants from a guest.
-    fn asked(&mut self, _requests: usize) {}
-
     /// For the accounts: a grant or a drop is on its way back to a client.
     fn replied(&mut self, _reply: Reply) {}
 }

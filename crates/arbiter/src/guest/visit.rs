@@ -73,7 +73,6 @@ impl Visit {
                 let max = max.min(queues.budget).min(self.allowance);
                 let count = ask(seat, now, max, (max_len, overhead), queues);
                 queues.budget -= count;
-                sink.asked(count);
                 (count, count)
             }
         };

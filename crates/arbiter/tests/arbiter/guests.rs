@@ -89,7 +89,6 @@ fn is_readable(socket: &impl AsFd) -> bool {
 pub struct Copier {
     pub copies: Vec<Vec<u8>>,
     pub record: Record,
-    pub asked: usize,
     pub replied: Vec<Reply>,
 }
 
@@ -108,10 +107,6 @@ impl Sink for Copier {
         let request = Request::new(self.copies.len() as u32, copy.len() as u32).ok();
         self.copies.push(copy);
         request
-    }
-
-    fn asked(&mut self, requests: usize) {
-        self.asked += requests;
     }
 
     fn replied(&mut self, reply: Reply) {
@@ -158,7 +153,6 @@ fn guests_and_threads_share_one_link_by_weight() {
         );
     }
     assert_eq!(sink.replied.len(), granted);
-    assert_eq!(sink.asked, granted + arbiter.backlog(ClassId(2)) as usize);
 }
 
 #[test]

@@ -197,10 +197,6 @@ impl Hall {
         let _ = self.estates.send((lease, member.charge));
     }
 
-    pub fn pause(&mut self) {
-        self.deferred.get_or_insert_default();
-    }
-
     pub fn resume(&mut self) {
         for key in self.deferred.take().unwrap_or_default() {
             self.greet(key);
@@ -208,7 +204,8 @@ impl Hall {
     }
 
     /// Dismisses the clients that the new rules would not have seated as they are.
-    pub fn replace_rules(&mut self, rules: Rules) -> io::Result<()> {
+    pub fn pause_for(&mut self, rules: Rules) -> io::Result<()> {
+        self.deferred.get_or_insert_default();
         let is_recharged = rules.overhead != self.rules.overhead;
         let stays = |member: &Member| {
             Hello::decode(&member.hello).is_some_and(|hello| {

@@ -51,6 +51,9 @@ pub enum Error {
     /// An entry of `allow` names nobody.
     #[error("[[clients.allow]] names the user `{0}`, who does not exist here")]
     UnknownUser(String),
+    /// A reload would open, close or move the socket.
+    #[error("adding or removing [clients], or changing its `socket`, needs a restart")]
+    Moved,
     /// A thread or a descriptor was refused.
     #[error("cannot serve clients: {0}")]
     System(#[from] io::Error),

@@ -79,23 +79,21 @@ impl Server {
         self.thread.iter().all(|thread| !thread.is_finished())
     }
 
-    /// Seats nobody until [`resume`](Self::resume), so that the arbiters can renumber their classes.
-    /// New clients wait, and those that are seated go on.
-    pub fn pause(&self) {
-        lock(&self.hall).pause();
-    }
-
-    /// Seats clients again, by new `rules` if the arbiters have taken another configuration.
+    /// Takes the rules of a new configuration, and seats nobody until [`resume`](Self::resume), so
+    /// that the arbiters can renumber their classes. New clients wait, and seated ones go on.
     ///
-    /// New rules close each client whose class or permission has gone, whose packets may be longer
-    /// than `max_frame`, or whose grants would be charged another overhead. Lower limits on a
-    /// user's clients and memory hold only for new ones.
-    pub fn resume(&self, rules: Option<Rules>) {
-        let mut hall = lock(&self.hall);
-        if let Some(Err(cause)) = rules.map(|rules| hall.replace_rules(rules)) {
+    /// It closes each client whose class or permission has gone, whose packets may be longer than
+    /// `max_frame`, or whose grants would be charged another overhead. Lower limits on a user's
+    /// clients and memory hold only for new ones.
+    pub fn pause_for(&self, rules: Rules) {
+        if let Err(cause) = lock(&self.hall).pause_for(rules) {
             tracing::warn!("cannot set who may open {}: {cause}", self.socket.display());
         }
-        hall.resume();
+    }
+
+    /// Seats clients again, once the arbiters have the new configuration's classes.
+    pub fn resume(&self) {
+        lock(&self.hall).resume();
     }
 }
 

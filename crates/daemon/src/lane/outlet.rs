@@ -1,12 +1,13 @@
 //! The half of a lane that holds its arbiter, and that one thread at a time runs.
 
+mod customs;
 mod reload;
 mod stage;
 
 use std::sync::Arc;
 use std::{io, iter};
 
-use fairwire_arbiter::{Arbiter, Options, Scan};
+use fairwire_arbiter::{Arbiter, Clients, Options, Scan};
 use fairwire_buffer::{Frame, Pool};
 use fairwire_config::Policy;
 use fairwire_packet::FlowHasher;
@@ -63,7 +64,7 @@ impl Outlet {
         Ok(Self {
             arbiter: Arbiter::new(&policy.tree)?,
             rules: Arc::new(Rules::new(policy, hasher)),
-            stage: Stage::new(policy, pool, inspection.is_some()),
+            stage: Stage::new(policy, pool, hasher, inspection.is_some()),
             inspection,
             account: Account::default(),
             foundation: Foundation {
@@ -85,6 +86,23 @@ impl Outlet {
         let mut intake = Intake::new(self.rules.clone(), Some(client), cache, naming);
         intake.permit = Some(self.permit.clone());
         Ok(intake)
+    }
+
+    /// The way in for clients of one class, which only a scan notices. Seat none during a reload.
+    pub fn clients(&self) -> Clients {
+        self.arbiter.clients()
+    }
+
+    /// Whether some client has sent so lately that it will send again without calling.
+    #[inline]
+    pub fn is_polling(&self) -> bool {
+        self.arbiter.active_clients() > 0
+    }
+
+    /// How many frames and requests for grants have reached the arbiter.
+    #[inline]
+    pub fn entered(&self) -> u64 {
+        self.account.entered
     }
 
     /// Collects what the intakes have posted, then makes [`ready`](Self::ready) up to `max` frames

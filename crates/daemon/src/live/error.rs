@@ -54,6 +54,9 @@ pub enum Error {
     /// The pool could not be made.
     #[error(transparent)]
     Pool(#[from] fairwire_buffer::Error),
+    /// Clients in other processes cannot be served.
+    #[error(transparent)]
+    Clients(#[from] crate::clients::Error),
     /// A lane could not be built.
     #[error(transparent)]
     Lane(#[from] crate::lane::Error),

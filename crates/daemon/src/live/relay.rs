@@ -68,6 +68,10 @@ pub(super) struct Leg {
     /// When it next needs the outlet, if nothing arrives. Whoever scanned last knows best.
     due: Option<u64>,
     pulse: Option<Pulse>,
+    /// If it looks after the way's clients in other processes: how soon to read busy ones again.
+    pace: Option<u64>,
+    /// What its scans have found in mailboxes since the last poll, if it does.
+    collected: usize,
 }
 
 impl Leg {
@@ -79,7 +83,14 @@ impl Leg {
             intake,
             frames: Vec::with_capacity(BURST),
             due: None,
+            pace: None,
+            collected: 0,
         }
+    }
+
+    /// Keeps scanning, `pace` nanoseconds apart, for as long as any client sends without calling.
+    pub fn host(&mut self, pace: u64) {
+        self.pace = Some(pace);
     }
 
     /// Beats for the port. After a lapse, it first drops all that the kernel's traffic has overtaken.
@@ -170,6 +181,7 @@ impl Leg {
             return Ok(true);
         }
         let port = &*self.way.to;
+        let entered = outlet.entered() + self.intake.waiting() as u64;
         outlet.scan_with(Nanos(now), &mut self.intake, port.burst());
         outlet.send(port, 0)?;
         let has_errand = self.way.tray.serve(&mut outlet);
@@ -183,6 +195,17 @@ impl Leg {
         } else {
             next
         };
+        if let Some(pace) = self.pace {
+            self.collected = outlet.entered().saturating_sub(entered) as usize;
+            if outlet.is_polling() {
+                let look = if self.collected < BURST {
+                    now + pace
+                } else {
+                    now
+                };
+                self.due = Some(self.due.map_or(look, |due| due.min(look)));
+            }
+        }
         Ok(self.due.is_some_and(|due| due <= now))
     }
 
@@ -207,6 +230,8 @@ impl Relay {
         for leg in &mut self.legs {
             leg.keep_alive(clock::now());
             leg.pulse = None;
+            // Clients that have just been closed may have left frames.
+            leg.due = leg.pace.map(|_| 0).or(leg.due);
             let mut left = leg.queues.len() * leg.way.from.descriptors();
             while left > 0 {
                 let now = clock::now();
@@ -246,7 +271,7 @@ impl Queue for Relay {
             leg.keep_alive(now);
             let (received, sent) = (leg.receive(now), leg.send(now));
             let polled = leg.or_report(received);
-            all.packets += polled.packets;
+            all.packets += polled.packets + std::mem::take(&mut leg.collected);
             all.more |= leg.or_report(sent) || polled.more;
         }
         all

@@ -1,5 +1,6 @@
 //! Starting, watching and stopping the pipeline.
 
+mod guests;
 mod reload;
 mod survey;
 
@@ -20,6 +21,7 @@ use super::errand::Tray;
 use super::link::Link;
 use super::relay::{Leg, Relay, Way};
 use super::{Error, plan};
+use crate::clients::{Rules, Server};
 use crate::lane::{Counters, Foundation, Inspection, Ledger, Outlet};
 
 /// While draining, how often at least to ask whether to go on, in nanoseconds.
@@ -29,6 +31,7 @@ const DRAIN_STEP: u64 = 10_000_000;
 ///
 /// Dropping it stops it at once, and leaves the interfaces as it found them.
 pub struct Shaper {
+    server: Option<Server>,
     runner: Runner<Relay>,
     ways: [Arc<Way>; 2],
     faults: mpsc::Receiver<Error>,
@@ -54,14 +57,23 @@ pub struct Totals {
 impl Shaper {
     /// Starts on the interfaces of `between`, in the calling thread's network namespace.
     pub fn open(config: &Config) -> Result<Self, Error> {
+        if config.link.names().is_none() && config.clients.is_some() {
+            return Self::for_grants(config);
+        }
         let link = Link::find(config)?;
         let (ports, pool) = link.open(config)?;
-        Self::start(config, ports, &pool, Some(link))
+        Self::start(
+            config,
+            ports,
+            &pool,
+            Some(link),
+            guests::refused_by(&config.link),
+        )
     }
 
     /// Starts on any two ports, whose frames are of a [`pool`](super::pool) for `config`.
     pub fn over(config: &Config, ports: [Arc<dyn Port>; 2], pool: &Pool) -> Result<Self, Error> {
-        Self::start(config, ports, pool, None)
+        Self::start(config, ports, pool, None, None)
     }
 
     fn start(
@@ -69,7 +81,9 @@ impl Shaper {
         ports: [Arc<dyn Port>; 2],
         pool: &Pool,
         link: Option<Link>,
+        refuses: guests::Refuses,
     ) -> Result<Self, Error> {
+        let rules = Rules::of(config)?;
         let (report, faults) = mpsc::sync_channel(1);
         let inspection = inspect(config)?;
         let queues = ports.each_ref().map(|port| port.queues());
@@ -105,13 +119,19 @@ impl Shaper {
                 .zip(hand)
                 .filter(|(_, queues)| !queues.is_empty())
             {
-                legs.push(Leg::new(Arc::clone(way), queues, way.lock().intake()?));
+                let mut leg = Leg::new(Arc::clone(way), queues, way.lock().intake()?);
+                if rules.is_some() && Arc::ptr_eq(&bell, &way.bells[0]) {
+                    leg.host(guests::pace(&config.link));
+                }
+                legs.push(leg);
             }
             relays.push(Relay { legs, bell });
         }
+        let server = (rules.map(|rules| guests::serve(rules, &ways, refuses))).transpose()?;
         let settings = plan::settings(&config.link, link.as_ref().and_then(Link::node));
         let runner = Runner::start(relays, &settings)?;
         Ok(Self {
+            server,
             runner,
             ways,
             faults,
@@ -140,7 +160,10 @@ impl Shaper {
             link.watch()?;
             link.log_losses(self.ways.each_ref().map(|way| way.from.losses()));
         }
-        if !self.runner.is_running() || !self.inspection.iter().all(Inspection::is_running) {
+        if !self.runner.is_running()
+            || !self.server.iter().all(Server::is_running)
+            || !self.inspection.iter().all(Inspection::is_running)
+        {
             return Err(Error::Panicked);
         }
         self.faults.try_recv().map_or(Ok(()), Err)
@@ -152,6 +175,7 @@ impl Shaper {
         // Where the kernel can carry new frames, it does so from here on.
         let heartbeats = self.ways.iter().filter_map(|way| way.from.heartbeat());
         heartbeats.for_each(Heartbeat::retire);
+        drop(self.server);
         let mut relays = self.runner.stop();
         relays.iter_mut().for_each(Relay::empty_rings);
         while let Some(due) = relays.iter().filter_map(Relay::deadline).min()

@@ -2,6 +2,7 @@
 
 mod bounds;
 mod classes;
+mod clients;
 mod floods;
 mod lane;
 mod link;

@@ -69,7 +69,12 @@ impl Handover {
             tree.to_mut().limits = foundation.limits;
         }
         let rules = Arc::new(Rules::new(policy, foundation.hasher));
-        let stage = Stage::new(policy, &foundation.pool, inspection.is_some());
+        let stage = Stage::new(
+            policy,
+            &foundation.pool,
+            foundation.hasher,
+            inspection.is_some(),
+        );
         lineage.copy_delays(ledger, &stage.ledger);
         let (cache, naming) = (foundation.pool.cache(), stage.naming(&inspection));
         Ok(Box::new(Self {
@@ -118,6 +123,7 @@ impl Outlet {
     pub fn begin_reload(&mut self, now: Nanos, mut handover: Box<Handover>) {
         assert!(self.handover.is_none(), "one reload follows another");
         handover.began = now;
+        swap(&mut self.stage.customs, &mut handover.stage.customs);
         swap(&mut self.stage.ledger, &mut handover.stage.ledger);
         swap(&mut self.stage.sampler, &mut handover.stage.sampler);
         swap(&mut self.stage.turnstile, &mut handover.stage.turnstile);

@@ -2,13 +2,15 @@
 
 use std::sync::Arc;
 
-use fairwire_arbiter::Sink;
+use fairwire_arbiter::guest::Parcel;
+use fairwire_arbiter::{Reply, Request, Sink};
 use fairwire_buffer::{Cache, Frame, Pool};
 use fairwire_config::Policy;
-use fairwire_packet::{Framing, mark_congestion};
-use fairwire_sched::{Departure, Dropped, Nanos};
+use fairwire_packet::{FlowHasher, Framing, mark_congestion};
+use fairwire_sched::{ClassId, Departure, Dropped, Nanos};
 
 use super::Watcher;
+use super::customs::Customs;
 use crate::lane::delays::Sampler;
 use crate::lane::moving::Turnstile;
 use crate::lane::{Inspection, Ledger};
@@ -17,18 +19,20 @@ pub(super) struct Stage {
     pub cache: Cache,
     departures: Vec<Departure<u32>>,
     pub ready: Vec<Frame>,
-    /// These three know classes by their ids, so a reload replaces them.
+    /// A reload replaces these four.
+    pub customs: Customs,
     pub ledger: Arc<Ledger>,
     pub sampler: Sampler,
     pub turnstile: Option<Arc<Turnstile>>,
 }
 
 impl Stage {
-    pub fn new(policy: &Policy, pool: &Pool, names_flows: bool) -> Self {
+    pub fn new(policy: &Policy, pool: &Pool, hasher: FlowHasher, names_flows: bool) -> Self {
         Self {
             cache: pool.cache(),
             departures: Vec::new(),
             ready: Vec::new(),
+            customs: Customs::new(policy, hasher),
             ledger: Arc::new(Ledger::new(policy.tree.classes.len())),
             sampler: Sampler::new(),
             turnstile: names_flows.then(|| Arc::new(Turnstile::new(pool.handles()))),
@@ -86,6 +90,24 @@ impl<W: Watcher> Sink for Dispatch<'_, W> {
         if let Some(frame) = stage.cache.pool().claim(dropped.handle) {
             self.watcher.dropped(&dropped, &frame);
             stage.cache.free(frame);
+        }
+    }
+
+    fn adopt(&mut self, frame: Parcel<'_>, _: ClassId, now: Nanos) -> Option<Request> {
+        self.stage.customs.clear(frame, now, &mut self.stage.cache)
+    }
+
+    #[inline]
+    fn replied(&mut self, reply: Reply) {
+        let ledger = &*self.stage.ledger;
+        match reply {
+            Ok(grant) => {
+                ledger.sent(grant.class, grant.len);
+                if grant.marked {
+                    ledger.marked(grant.class);
+                }
+            }
+            Err(dropped) => ledger.dropped(dropped.class, dropped.len, dropped.cause),
         }
     }
 

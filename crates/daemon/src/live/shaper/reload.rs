@@ -5,6 +5,7 @@ use fairwire_metronome::clock;
 use fairwire_sched::Nanos;
 
 use super::{Shaper, inspect};
+use crate::clients::{Rules, Server};
 use crate::lane::{Handover, Inspection, Ledger, Lineage};
 use crate::live::Error;
 
@@ -13,6 +14,7 @@ pub struct Prepared<'a> {
     lineage: &'a Lineage<'a>,
     leaves: Vec<bool>,
     inspection: Option<Inspection>,
+    rules: Option<Rules>,
     handovers: [Box<Handover>; 2],
 }
 
@@ -21,6 +23,7 @@ impl Shaper {
     /// after an error goes on as before. What the file says of ports and threads is not read.
     pub fn prepare<'a>(&self, lineage: &'a Lineage<'a>) -> Result<Prepared<'a>, Error> {
         let new = lineage.new;
+        let rules = self.next_rules(new)?;
         let inspection = match &self.inspection {
             Some(running) => running.continued(new.policy(Direction::Down)),
             None => inspect(new)?,
@@ -39,12 +42,16 @@ impl Shaper {
             leaves: new.policy(Direction::Down).are_leaves(),
             lineage,
             inspection,
+            rules,
         })
     }
 
     /// Puts a configuration in force, and returns when the backlog has moved to it. After an error,
     /// forwarding cannot go on.
     pub fn reload(&mut self, prepared: Prepared) -> Result<(), Error> {
+        if let Some((server, rules)) = self.server.as_ref().zip(prepared.rules) {
+            server.pause_for(rules);
+        }
         let lanes = self.ways.iter().zip(&mut self.ledgers);
         for ((way, ledger), handover) in lanes.zip(prepared.handovers) {
             *ledger = handover.ledger();
@@ -59,6 +66,7 @@ impl Shaper {
                 way.run(credits, |credits, outlet| outlet.carry(credits))?;
             }
         }
+        self.server.iter().for_each(Server::resume);
         (self.leaves, self.inspection) = (prepared.leaves, prepared.inspection);
         Ok(())
     }
