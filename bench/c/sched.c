@@ -42,10 +42,10 @@ int main(int argc, char **argv)
 	for (uint64_t total = 0, now; meter_running(&meter, now = fairwire_now(), total);) {
 		int sent = must(fairwire_scheduler_dequeue(scheduler, now, packets, NULL, BURST));
 
-		for (int i = 0; i < sent; i++) {
-			packets[i].class_id = next;
-			next = next + 1 == flows ? 0 : next + 1;
-		}
+		/* In runs, or each packet's class would wait for a conditional move on the last. */
+		for (int i = 0; i < sent; next = next == flows ? 0 : next)
+			for (; i < sent && next < flows; i++)
+				packets[i].class_id = next++;
 		must(fairwire_scheduler_enqueue(scheduler, now, packets, sent));
 		total += sent;
 	}

@@ -5,6 +5,7 @@ from functools import partial
 from pathlib import Path
 
 from .harness import TARGET, Result, Row, Tools, median
+from .processes import ours, versus
 from .sched import ALGORITHMS
 
 PREFIX = TARGET / "c"
@@ -39,3 +40,9 @@ def rows(tools: Tools) -> Iterator[Row]:
                 median(results["rust"]),
                 at_least=0.9,
             )
+
+    client = program(tools, "client")
+    for name, batch in (("in batches", 256), ("one by one", 1)):
+        run = ours(tools, "--batch", batch, "--program", client)
+        thread = ("a thread", ours(tools, "--batch", batch, "--thread"))
+        yield from versus(tools, f"a process in C, grants {name}", run, thread)

@@ -58,9 +58,33 @@
 #define FAIRWIRE_ERROR_INTERNAL -5
 
 /**
+ * No daemon of this version answers on the socket, or this user may not open it.
+ */
+#define FAIRWIRE_ERROR_UNREACHABLE -6
+
+/**
+ * The daemon does not let this user connect so, or has no such class.
+ */
+#define FAIRWIRE_ERROR_FORBIDDEN -7
+
+/**
+ * The user or the daemon has too many clients, or too much memory. Later may do.
+ */
+#define FAIRWIRE_ERROR_LIMIT -8
+
+/**
+ * The daemon has stopped, died or dismissed the client. See fairwire_client_reconnect().
+ */
+#define FAIRWIRE_ERROR_CLOSED -9
+
+/**
  * Why a packet comes back unsent.
  */
 typedef enum fairwire_cause {
+  /**
+   * It was not dropped: a reply with this cause is a grant.
+   */
+  FAIRWIRE_GRANTED,
   /**
    * The pool was full, and its queue was the longest.
    */
@@ -78,10 +102,15 @@ typedef enum fairwire_cause {
    */
   FAIRWIRE_DROP_INVALID,
   /**
-   * The scheduler was freed.
+   * The scheduler was freed, or the daemon is stopping.
    */
   FAIRWIRE_DROP_FREED,
 } fairwire_cause;
+
+/**
+ * Sends through a daemon, with no system call for a packet. It serves one thread at a time.
+ */
+typedef struct fairwire_client fairwire_client;
 
 /**
  * Threads that poll a set of queues, on CPU in proportion to the load. Any threads may share it.
@@ -93,6 +122,120 @@ typedef struct fairwire_runner fairwire_runner;
  * one thread at a time. Times may start anywhere, and should not go backwards.
  */
 typedef struct fairwire_scheduler fairwire_scheduler;
+
+/**
+ * Where a client connects, and what it asks for.
+ */
+typedef struct fairwire_client_options {
+  /**
+   * The name of its class in the daemon's configuration. It is required.
+   */
+  const char *class_name;
+  /**
+   * The daemon's socket. The default is /run/fairwire/clients.sock.
+   */
+  const char *socket;
+  /**
+   * Whether it asks for grants and sends by itself. By default it hands over frames.
+   */
+  bool grants;
+  /**
+   * Whether it sends down the link. By default it sends up.
+   */
+  bool down;
+  /**
+   * Its longest packet. The default is the daemon's `max_frame`, and for frames 1,522 at most.
+   */
+  uint32_t max_len;
+  /**
+   * How many packets its mailbox holds, up to 4,096. As many again can wait in the class.
+   */
+  size_t capacity;
+  /**
+   * How long each step of connecting may take. The default is 10 s.
+   */
+  uint64_t timeout;
+} fairwire_client_options;
+
+/**
+ * What a client was given, and has lost.
+ */
+typedef struct fairwire_client_info {
+  /**
+   * How many packets its mailbox holds.
+   */
+  size_t capacity;
+  /**
+   * Its longest packet.
+   */
+  size_t max_len;
+  /**
+   * How many of its packets the daemon had dropped, when it last sent one.
+   */
+  uint64_t dropped;
+  /**
+   * The descriptor to poll after fairwire_client_arm(). Reconnecting changes it.
+   */
+  int fd;
+} fairwire_client_info;
+
+/**
+ * An Ethernet frame, without its checksum.
+ */
+typedef struct fairwire_frame {
+  /**
+   * Its first byte.
+   */
+  const void *data;
+  /**
+   * From 14 to the client's `max_len`.
+   */
+  size_t len;
+} fairwire_frame;
+
+/**
+ * A request to send one packet.
+ */
+typedef struct fairwire_request {
+  /**
+   * Your own number for it, up to 8,388,607. It comes back in one reply.
+   */
+  uint32_t handle;
+  /**
+   * The length of its Ethernet frame without the checksum. The daemon adds the link's overhead.
+   */
+  uint32_t len;
+  /**
+   * A hash of its flow, for a class with flow queues.
+   */
+  uint32_t flow;
+  /**
+   * FAIRWIRE_ECN_CAPABLE, or 0.
+   */
+  uint32_t flags;
+} fairwire_request;
+
+/**
+ * What became of a request.
+ */
+typedef struct fairwire_reply {
+  /**
+   * The handle that it came with.
+   */
+  uint32_t handle;
+  /**
+   * The bytes charged.
+   */
+  uint32_t len;
+  /**
+   * FAIRWIRE_GRANTED if the packet is to be sent now, or else why it is not to be sent.
+   */
+  enum fairwire_cause cause;
+  /**
+   * FAIRWIRE_ECN_MARKED, or 0.
+   */
+  uint32_t flags;
+} fairwire_reply;
 
 /**
  * Anything that can be polled. A runner's threads call its functions, one thread at a time, and
@@ -335,6 +478,76 @@ const char *fairwire_version(void);
  * The time on CLOCK_MONOTONIC, which is the clock of a runner.
  */
 uint64_t fairwire_now(void);
+
+/**
+ * Connects to a daemon.
+ */
+int fairwire_client_connect(const struct fairwire_client_options *options,
+                            struct fairwire_client **client);
+
+/**
+ * Connects anew with the same options, as after FAIRWIRE_ERROR_CLOSED. No earlier request is
+ * answered after that. On failure nothing changes.
+ */
+int fairwire_client_reconnect(struct fairwire_client *client);
+
+/**
+ * Disconnects, and frees the client. Frames that it handed over still go out. NULL is allowed.
+ */
+int fairwire_client_close(struct fairwire_client *client);
+
+/**
+ * Waits for a reply, or with frames for room in the mailbox, for `timeout` at most. It spins
+ * briefly, then blocks.
+ */
+int fairwire_client_wait(struct fairwire_client *client, uint64_t timeout);
+
+/**
+ * For an event loop, each time before it blocks: has the client's descriptor become readable when
+ * fairwire_client_wait() would return. Returns 1, or 0 if that is so already: then don't block.
+ */
+int fairwire_client_arm(struct fairwire_client *client);
+
+/**
+ * Reads a client's limits, drops and descriptor.
+ */
+int fairwire_client_describe(const struct fairwire_client *client,
+                             struct fairwire_client_info *info);
+
+/**
+ * Copies frames into the mailbox, in order, and returns how many it took: 0 if it is full. It
+ * never waits. It stops at a frame that it cannot take, and fails only if that is the first.
+ */
+int fairwire_client_send(struct fairwire_client *client,
+                         const struct fairwire_frame *frames,
+                         size_t count);
+
+/**
+ * Points `buffer` at the next frame's, to build it with no copy, and returns its size: 0 if the
+ * mailbox is full. It is yours until the next call that sends, reconnects or closes.
+ */
+int fairwire_client_buffer(struct fairwire_client *client, void **buffer);
+
+/**
+ * Hands over the first `len` bytes of that buffer. Returns 1, or 0 if the mailbox is full.
+ */
+int fairwire_client_send_buffer(struct fairwire_client *client, size_t len);
+
+/**
+ * Puts requests in the mailbox, in order, and returns how many it took: 0 if it is full. It never
+ * waits. It stops at a request that is out of range, and fails only if that is the first.
+ */
+int fairwire_client_request(struct fairwire_client *client,
+                            const struct fairwire_request *requests,
+                            size_t count);
+
+/**
+ * Fills `replies` with up to `max`, and returns how many. It never waits, and reports a daemon
+ * that has gone only once no reply is left.
+ */
+int fairwire_client_receive(struct fairwire_client *client,
+                            struct fairwire_reply *replies,
+                            size_t max);
 
 /**
  * Starts serving `count` queues, which it copies. `settings` may be NULL. The threads inherit the

@@ -16,6 +16,9 @@
 #[cfg(panic = "abort")]
 compile_error!("the C library turns panics into error codes, which needs panic = \"unwind\"");
 
+mod client;
+mod frames;
+mod grants;
 mod object;
 mod packet;
 mod pointer;

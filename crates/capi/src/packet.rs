@@ -27,6 +27,8 @@ pub struct fairwire_packet {
 /// Why a packet comes back unsent.
 #[repr(C)]
 pub enum fairwire_cause {
+    /// It was not dropped: a reply with this cause is a grant.
+    FAIRWIRE_GRANTED,
     /// The pool was full, and its queue was the longest.
     FAIRWIRE_DROP_FULL,
     /// Its class's FIFO was at its limit.
@@ -35,8 +37,20 @@ pub enum fairwire_cause {
     FAIRWIRE_DROP_CODEL,
     /// Its length is out of range, or its class is unknown or has children.
     FAIRWIRE_DROP_INVALID,
-    /// The scheduler was freed.
+    /// The scheduler was freed, or the daemon is stopping.
     FAIRWIRE_DROP_FREED,
+}
+
+impl From<Cause> for fairwire_cause {
+    fn from(cause: Cause) -> Self {
+        match cause {
+            Cause::Full => Self::FAIRWIRE_DROP_FULL,
+            Cause::Limit => Self::FAIRWIRE_DROP_LIMIT,
+            Cause::Codel => Self::FAIRWIRE_DROP_CODEL,
+            Cause::Invalid => Self::FAIRWIRE_DROP_INVALID,
+            Cause::Drained => Self::FAIRWIRE_DROP_FREED,
+        }
+    }
 }
 
 /// Takes back a packet unsent, before the call that dropped it returns.
@@ -82,15 +96,8 @@ impl Owner {
         let Self(Some(on_drop), context) = *self else {
             return;
         };
-        let cause = match dropped.cause {
-            Cause::Full => fairwire_cause::FAIRWIRE_DROP_FULL,
-            Cause::Limit => fairwire_cause::FAIRWIRE_DROP_LIMIT,
-            Cause::Codel => fairwire_cause::FAIRWIRE_DROP_CODEL,
-            Cause::Invalid => fairwire_cause::FAIRWIRE_DROP_INVALID,
-            Cause::Drained => fairwire_cause::FAIRWIRE_DROP_FREED,
-        };
         let packet = fairwire_packet::out(dropped.handle, dropped.class, dropped.len, false);
         // SAFETY: the scheduler's maker gave the function and its context together.
-        unsafe { on_drop(context, &packet, cause) }
+        unsafe { on_drop(context, &packet, dropped.cause.into()) }
     }
 }

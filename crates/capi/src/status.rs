@@ -6,6 +6,8 @@ use std::ffi::{CString, c_char, c_int};
 use std::fmt::Display;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
+use fairwire_client::{Closed, ConnectError, Reason};
+
 /// An argument is NULL or out of range. Nothing has changed.
 pub const FAIRWIRE_ERROR_INVALID: c_int = -1;
 /// There is no such class or queue.
@@ -16,6 +18,14 @@ pub const FAIRWIRE_ERROR_BUSY: c_int = -3;
 pub const FAIRWIRE_ERROR_SYSTEM: c_int = -4;
 /// A bug in fairwire. The object can only be freed.
 pub const FAIRWIRE_ERROR_INTERNAL: c_int = -5;
+/// No daemon of this version answers on the socket, or this user may not open it.
+pub const FAIRWIRE_ERROR_UNREACHABLE: c_int = -6;
+/// The daemon does not let this user connect so, or has no such class.
+pub const FAIRWIRE_ERROR_FORBIDDEN: c_int = -7;
+/// The user or the daemon has too many clients, or too much memory. Later may do.
+pub const FAIRWIRE_ERROR_LIMIT: c_int = -8;
+/// The daemon has stopped, died or dismissed the client. See fairwire_client_reconnect().
+pub const FAIRWIRE_ERROR_CLOSED: c_int = -9;
 
 thread_local! {
     static LAST: RefCell<CString> = RefCell::default();
@@ -73,6 +83,27 @@ impl From<fairwire_metronome::Error> for Failure {
             _ => FAIRWIRE_ERROR_INVALID,
         };
         Self::new(code, error)
+    }
+}
+
+impl From<ConnectError> for Failure {
+    fn from(error: ConnectError) -> Self {
+        let code = match &error {
+            ConnectError::Unreachable { .. } | ConnectError::Protocol => FAIRWIRE_ERROR_UNREACHABLE,
+            ConnectError::Memory(_) => FAIRWIRE_ERROR_SYSTEM,
+            ConnectError::Refused(refusal) => match refusal.reason {
+                Reason::Invalid => FAIRWIRE_ERROR_INVALID,
+                Reason::Forbidden => FAIRWIRE_ERROR_FORBIDDEN,
+                Reason::Limit => FAIRWIRE_ERROR_LIMIT,
+            },
+        };
+        Self::new(code, error)
+    }
+}
+
+impl From<Closed> for Failure {
+    fn from(closed: Closed) -> Self {
+        Self::new(FAIRWIRE_ERROR_CLOSED, closed)
     }
 }
 
