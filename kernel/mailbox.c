@@ -49,7 +49,7 @@ static bool fw_socket_hears_drops(const struct sock *sk)
 	}
 #endif
 	if (sk->sk_family != AF_INET && sk->sk_family != AF_INET6)
-		return true;
+		return sk->sk_family == AF_PACKET;
 #ifdef inet_test_bit
 	return inet_test_bit(RECVERR, sk);
 #else

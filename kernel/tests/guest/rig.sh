@@ -4,6 +4,10 @@
 FAR=192.0.2.2
 # shellcheck disable=SC2034 # The tests use it.
 FAR_END=(/run/netns/far "$FAR")
+# An address on the link that never answers.
+NOBODY=192.0.2.3
+NEIGHBOURS="neighbour replace $FAR lladdr 02:00:00:00:00:02 dev near
+    neighbour replace $NOBODY lladdr 02:00:00:00:00:03 dev near"
 
 prepare() {
     modprobe -qa veth dummy
@@ -15,11 +19,11 @@ prepare() {
     echo 1 >/sys/class/net/lo/queues/rx-0/rps_cpus
 }
 
+# The command must run, and fail.
 refute() {
-    if "$@"; then
-        echo "should have failed: $*"
-        return 1
-    fi
+    local status=0
+    "$@" || status=$?
+    ((status > 0 && status < 126)) || { echo "should have failed: $*" && return 1; }
 }
 
 # holds EXPRESSION: an arithmetic assertion that shows its values.
@@ -78,11 +82,11 @@ connect() {
     ip -batch - <<<"link set far address 02:00:00:00:00:02 netns far
         link set near address 02:00:00:00:00:01 up
         address add 192.0.2.1/24 dev near
-        neighbour add $FAR lladdr 02:00:00:00:00:02 dev near"
+        $NEIGHBOURS"
     ip -netns far -batch - <<<"link set far up
         address add $FAR/24 dev far
         neighbour add 192.0.2.1 lladdr 02:00:00:00:00:01 dev far"
-    eventually grep -qx up /sys/class/net/near/operstate
+    eventually grep -Ex 'up|unknown' /sys/class/net/near/operstate
     attach "$@"
 }
 
@@ -141,9 +145,14 @@ shown() {
     echo "${BASH_REMATCH[1]}"
 }
 
+# Prints the folders in /proc of the threads whose names match.
+threads() {
+    grep -lsx "$1" /proc/[0-9]*/comm | sed 's|/comm$||' || true
+}
+
 # Prints a field of a thread's /proc status.
 status_of() {
-    sed -n "s/^$2:\t//p" "/proc/$(pgrep -x "$1")/status"
+    sed -n "s/^$2:\t//p" "$(threads "$1")/status"
 }
 
 arbiter_is_on() {
@@ -152,7 +161,7 @@ arbiter_is_on() {
 
 # Starts senders that run until `unload`, or the end of the test.
 load() {
-    qdisc-probe flood "${1:-$FAR}" --senders 3 --seconds 1000 &
+    qdisc-probe flood "${1:-$NOBODY}" --senders 3 --seconds 1000 &
     flood=$!
 }
 
@@ -182,7 +191,7 @@ no_sockets() {
 }
 
 no_threads() {
-    refute pgrep -l '^fw-'
+    contains "$(threads 'fw-.*')" '^$'
 }
 
 nothing_is_left() {

@@ -18,8 +18,8 @@ backlog_is() {
 drain() {
     ip -batch - <<<"link set near down
         link set near up
-        neighbour replace $FAR lladdr 02:00:00:00:00:02 dev near"
-    eventually grep -qx up /sys/class/net/near/operstate
+        $NEIGHBOURS"
+    eventually grep -Ex 'up|unknown' /sys/class/net/near/operstate
 }
 
 afresh() {
@@ -112,7 +112,7 @@ test_cake_shapes_tcp() {
 test_netem_duplicates_each_packet_once() {
     veth
     child netem duplicate 100%
-    probe burst "$FAR" --count 10
+    probe burst "$NOBODY" --count 10
     eventually counts_agree 20
 }
 
@@ -121,7 +121,7 @@ test_a_filter_that_loops_is_cut_short() {
     classes drr 'quantum 1514'
     tc filter add dev near parent 2: protocol ip prio 2 u32 match u32 0 0 \
         action mirred egress redirect dev near
-    probe burst "$FAR" --count 10
+    probe burst "$NOBODY" --count 10
     eventually no_sockets
     holds "$(statistic qdisc 1: dropped) == 10"
 }

@@ -30,7 +30,7 @@ test_settings_are_kept_for_each_interface() {
     ip netns exec far tc qdisc add dev far root handle 7: fairwire
     contains "$(ip netns exec far fairwire --json kernel far)" '"rate":null,"cpu":null,"dispatchers":0,'
     contains "$(fairwire --json kernel near)" '"rate":40000000000,"cpu":2,"dispatchers":3,'
-    holds "$(pgrep '^fw-tx./near' | wc -l) == 3"
+    holds "$(threads 'fw-tx./near' | wc -l) == 3"
     eventually arbiter_is_on 2
 
     contains "$(fairwire --json kernel near --dispatchers 1)" '"rate":40000000000,"cpu":2,"dispatchers":1,'
@@ -64,9 +64,12 @@ test_threads_sleep_when_idle() {
     eventually stays_asleep fw-tx0/near
 }
 
+benchmark_counts_packets() {
+    local runs rest='","qdisc":"qfq","senders":2,"dispatchers":0,"pps":[1-9]'
+    runs=$(FAIRWIRE=fairwire QDISC_PROBE=qdisc-probe /bench --senders 2 --seconds 0.5 --rounds 1) &&
+        contains "$runs" "bare$rest.*fairwire$rest"
+}
+
 test_the_benchmark_runs() {
-    local runs some='"dispatchers":0,"pps":[1-9]'
-    runs=$(FAIRWIRE=fairwire QDISC_PROBE=qdisc-probe /bench --senders 2 --seconds 0.3 --rounds 1)
-    contains "$runs" "\"bare\",\"qdisc\":\"qfq\",\"senders\":2,$some"
-    contains "$runs" '"fairwire","qdisc":"qfq","senders":2,'
+    within_tries benchmark_counts_packets
 }

@@ -83,7 +83,7 @@ test_every_queue_is_used_and_may_stop_dispatchers() {
 
 test_backpressure_fills_a_socket_before_anything_is_dropped() {
     veth --rate 1kbit
-    probe burst "$FAR" --count 2000 --hear-drops
+    probe burst "$NOBODY" --count 2000 --hear-drops
     holds "${got[blocked]} > 1000 && ${got[sent]} > 50 && ${got[refused]} == 0"
     holds "$(statistic qdisc 1: dropped) == 0"
 }
@@ -100,7 +100,7 @@ mailbox_overflows() {
     local before results
     before=$(shown mailbox_full)
     results=$(chrt --fifo 1 taskset --cpu-list 1 \
-        qdisc-probe burst "$FAR" --count 600 --buffer 10000000 --hear-drops)
+        qdisc-probe burst "$NOBODY" --count 600 --buffer 10000000 --hear-drops)
     contains "$results" 'refused=88.before_refusal=512$' &&
         holds "$(shown mailbox_full) == $before + 88"
 }
@@ -117,7 +117,7 @@ dropped_by_child() {
 }
 
 drop_is_reported_later() {
-    probe burst "$FAR" --count 20 --pause 10 --hear-drops
+    probe burst "$NOBODY" --count 20 --pause 10 --hear-drops
     sent=$((sent + got[sent]))
     holds "${got[before_refusal]} >= 1 && ${got[refused]} >= 1 && ${got[refused]} <= ${got[sent]}"
 }
@@ -131,7 +131,7 @@ test_a_drop_by_the_child_is_reported_on_a_later_send() {
     holds "$(shown drops_reported) > 0"
 
     # A socket that would not hear of it loses no further packet to the report.
-    probe burst "$FAR" --count 20 --pause 10
+    probe burst "$NOBODY" --count 20 --pause 10
     eventually dropped_by_child $((sent + 20))
 }
 
