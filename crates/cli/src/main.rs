@@ -4,6 +4,7 @@ mod bench;
 mod bounds;
 mod check;
 mod demo;
+mod import;
 mod input;
 mod inspect;
 mod kernel;
@@ -53,6 +54,8 @@ enum Command {
     Inspect(inspect::Args),
     /// Show or change the settings of the loadable qdisc on an interface
     Kernel(kernel::Args),
+    /// Write a configuration from a tc script, or from LibreQoS's files
+    Import(import::Args),
     /// Measure one part of fairwire
     Bench(bench::Args),
     /// Print a script that completes fairwire's commands in a shell
@@ -72,6 +75,7 @@ impl Command {
             Self::Bounds(args) => bounds::run(args, report),
             Self::Inspect(args) => inspect::run(args, report),
             Self::Kernel(args) => kernel::run(args, report),
+            Self::Import(args) => import::run(args, report),
             Self::Bench(args) => bench::run(args, report),
             Self::Completions(args) => manual::completions(args, report),
             Self::Manual(args) => manual::pages(args),

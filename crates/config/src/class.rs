@@ -10,7 +10,7 @@ use crate::units::{self, BitRate};
 use crate::value::{Keys, Value, optional};
 use crate::{Direction, spelling};
 
-const MAX_NAME: usize = 255;
+pub(crate) const MAX_NAME: usize = 255;
 
 const KEYS: Keys<10> = Keys {
     table: "a class",

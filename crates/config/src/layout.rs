@@ -8,7 +8,7 @@ use crate::names::Names;
 use crate::source::{Problem, Source};
 
 /// How deep a file may nest classes: the scheduler's limit, less a level for a parent's own leaf.
-const MAX_NESTING: usize = MAX_DEPTH - 1;
+pub(crate) const MAX_NESTING: usize = MAX_DEPTH - 1;
 
 /// A class in the tree.
 pub(crate) struct Node {

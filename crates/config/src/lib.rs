@@ -21,6 +21,7 @@ mod draft;
 mod endpoint;
 mod family;
 pub mod fields;
+pub mod import;
 mod layout;
 mod link;
 mod names;
@@ -78,7 +79,7 @@ impl Config {
 
     /// Compiles a source that the caller keeps, to quote from.
     pub fn compile(source: &Source) -> Result<Self, Error> {
-        Self::build(source).map_err(|problem| Error::Invalid(source.diagnose(problem)))
+        Self::build(source).map_err(|problem| source.refuse(problem))
     }
 
     /// How traffic that goes one way is shaped.

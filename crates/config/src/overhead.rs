@@ -6,7 +6,7 @@ use crate::source::Problem;
 use crate::spelling;
 use crate::value::{Keys, Value, optional};
 
-const BYTES: std::ops::RangeInclusive<i32> = -64..=256;
+pub(crate) const BYTES: std::ops::RangeInclusive<i32> = -64..=256;
 
 const KEYS: Keys<4> = Keys {
     table: "`overhead`",

@@ -25,11 +25,27 @@ pub struct Source {
 impl Source {
     /// Reads a file of UTF-8.
     pub fn read(path: &Path) -> Result<Self, Error> {
+        Self::read_by(path, io::read_to_string)
+    }
+
+    /// Reads another program's file, which may be UTF-16, and replaces what is not text.
+    pub fn read_foreign(path: &Path) -> Result<Self, Error> {
+        Self::read_by(path, |mut file| {
+            let mut bytes = Vec::new();
+            file.read_to_end(&mut bytes)?;
+            Ok(encoding_rs::UTF_8.decode(&bytes).0.into_owned())
+        })
+    }
+
+    fn read_by(
+        path: &Path,
+        decode: impl FnOnce(io::Take<File>) -> io::Result<String>,
+    ) -> Result<Self, Error> {
         let name = printable(&path.to_string_lossy());
         let read = || {
             let file = File::open(path)?;
             check_size(file.metadata()?.len())?;
-            io::read_to_string(file.take(MAX_BYTES + 1))
+            decode(file.take(MAX_BYTES + 1))
         };
         match read() {
             Ok(text) => Self::new(&name, text),
@@ -63,8 +79,12 @@ impl Source {
     }
 
     /// The text without its byte-order mark. All offsets count from here.
-    pub(crate) fn text(&self) -> &str {
+    pub fn text(&self) -> &str {
         self.text.trim_start_matches('\u{feff}')
+    }
+
+    pub(crate) fn refuse(&self, problem: Problem) -> Error {
+        Error::Invalid(self.diagnose(problem))
     }
 
     pub(crate) fn diagnose(&self, problem: Problem) -> Diagnostic {
@@ -118,7 +138,7 @@ pub(crate) fn is_unprintable(c: char) -> bool {
     c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
-fn printable(text: &str) -> String {
+pub(crate) fn printable(text: &str) -> String {
     let shown = |c| match c {
         '\t' => ' ',
         c if is_unprintable(c) => char::REPLACEMENT_CHARACTER,

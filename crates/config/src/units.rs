@@ -71,7 +71,7 @@ fn out_of_range(text: &str) -> String {
 }
 
 /// A rate as the file would give it, exactly.
-fn in_file(bits: u64) -> String {
+pub(crate) fn in_file(bits: u64) -> String {
     let fits = |&&(_, scale): &&(&str, u64)| bits >= scale;
     let (prefix, scale) = PREFIXES[..5].iter().rfind(fits).unwrap_or(&PREFIXES[0]);
     format!("{}{prefix}bit", bits as f64 / *scale as f64)

@@ -2,6 +2,7 @@
 
 mod cases;
 mod demo;
+mod import;
 mod inspect;
 mod inspect_corpus;
 mod package;

@@ -4,6 +4,7 @@ mod clients;
 mod documents;
 mod endpoints;
 mod forms;
+mod import;
 mod mistakes;
 mod policies;
 mod values;
