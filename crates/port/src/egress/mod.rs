@@ -36,7 +36,7 @@ static OBJECT: &[u8] = include_bytes_aligned!("../../../../bpf/egress.o");
 /// socket that could have a pen. A socket whose frames are dropped here is not slowed.
 const BACKLOG: u32 = 288 * MOST_QUEUES as u32;
 /// Those of them that no longer count against their sockets, where the kernel can push back.
-const UNCHARGED: u32 = 64;
+const UNCHARGED: u32 = 128;
 /// The backlog where it cannot. All of it is then delay for every class, if the daemon falls behind.
 const SHORT_BACKLOG: u32 = 4096;
 
