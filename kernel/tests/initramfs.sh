@@ -1,14 +1,15 @@
 # shellcheck shell=bash
 # The guest's file system: this machine's own programs, the modules and the tests.
 : "${target:?}" "${work:?}"
+root=$work/root
 
-# initramfs RELEASE PATTERN MODULE...: writes the archive to standard output.
-initramfs() {
-    local root=$work/root name programs=("$target"/debug/{fairwire,qdisc-probe})
-    for name in bash busybox chrt ethtool ip kmod taskset tc unshare; do
+# add_programs PROGRAM...: with their libraries, and busybox for every other command.
+add_programs() {
+    local name programs=()
+    for name in "$@" bash busybox kmod; do
         programs+=("$(command -v "$name")")
     done
-    mkdir -p "$root"/{bin,dev,proc,run,sys,tmp,var,"lib/modules/$1"}
+    mkdir -p "$root"/{bin,dev,proc,run,sys,tmp,var}
     ln -s bin "$root/sbin"
     ln -s /run "$root/var/run"
 
@@ -20,12 +21,26 @@ initramfs() {
     for name in $(busybox --list); do
         [[ -e $root/bin/$name ]] || ln -s busybox "$root/bin/$name"
     done
+}
 
-    cp "${@:3}" "$root/lib/modules/$1"
+# add_modules RELEASE MODULE...
+add_modules() {
+    mkdir -p "$root/lib/modules/$1"
+    cp "${@:2}" "$root/lib/modules/$1"
     touch "$root/lib/modules/$1"/modules.{order,builtin,builtin.modinfo}
     depmod --basedir "$root" "$1"
+}
 
+# Writes what has been added to standard output.
+archive() {
+    (cd "$root" && find . | cpio --quiet --create --format newc --owner 0:0)
+}
+
+# initramfs RELEASE PATTERN MODULE...: writes the archive of the module's tests.
+initramfs() {
+    add_programs "$target"/debug/{fairwire,qdisc-probe} chrt ethtool ip taskset tc unshare
+    add_modules "$1" "${@:3}"
     cp -r kernel/tests/guest/. kernel/bench "$root"
     echo "$2" >"$root/pattern"
-    (cd "$root" && find . | cpio --quiet --create --format newc --owner 0:0)
+    archive
 }

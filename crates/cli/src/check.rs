@@ -67,6 +67,7 @@ pub fn run(args: Args, report: &mut Report) -> anyhow::Result<()> {
 #[derive(Serialize)]
 struct LinkRow {
     between: Option<[String; 2]>,
+    egress: Option<String>,
     rate_bps: BothWays<u64>,
     algorithm: &'static str,
     io: String,
@@ -81,7 +82,8 @@ impl LinkRow {
     fn new(config: &Config) -> Self {
         let down = config.policy(Direction::Down);
         Self {
-            between: config.link.names(),
+            between: config.link.names().filter(|_| config.link.egress.is_none()),
+            egress: config.link.egress.clone(),
             rate_bps: BothWays::new(|way| config.policy(way).tree.rate.bits_per_second()),
             algorithm: down.tree.algorithm.name(),
             io: config.link.io.to_string(),
@@ -108,6 +110,9 @@ impl fmt::Display for LinkRow {
         )?;
         if let Some([first, second]) = &self.between {
             write!(f, "; down is from {first} to {second}, over {}", self.io)?;
+        }
+        if let Some(interface) = &self.egress {
+            write!(f, "; only up is used, for what leaves by {interface}")?;
         }
         write!(f, "\ncharge: each frame {:+} bytes", self.overhead_bytes)?;
         if self.min_frame > 0 {
