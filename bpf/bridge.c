@@ -11,11 +11,11 @@
 
 static __always_inline void learn(struct __sk_buff *frame, const struct pulse *state)
 {
-	__u8 address[ETH_ALEN] = {};
+	__u64 address = 0;
 
-	if (bpf_skb_load_bytes(frame, ETH_ALEN, address, sizeof(address)))
+	if (bpf_skb_load_bytes(frame, ETH_ALEN, &address, ETH_ALEN))
 		return;
-	__u64 key = station_key(address, frame->vlan_present ? frame->vlan_tci : 0);
+	__u64 key = station_key(&address, frame->vlan_present ? frame->vlan_tci : 0);
 	struct station *known = bpf_map_lookup_elem(&stations, &key);
 	struct station now = {bpf_ktime_get_coarse_ns(), frame->ingress_ifindex, state->shortcut};
 
@@ -25,7 +25,8 @@ static __always_inline void learn(struct __sk_buff *frame, const struct pulse *s
 	} else if (known) {
 		*known = now;
 	} else {
-		bpf_map_update_elem(&stations, &key, &now, BPF_ANY);
+		ON_STACK(value, now);
+		bpf_map_update_elem(&stations, &key, value, BPF_ANY);
 	}
 }
 

@@ -73,19 +73,22 @@ static __always_inline int may_flood(struct __sk_buff *frame)
 }
 
 // Tells the daemon of a frame.
-static __always_inline int annotate(struct __sk_buff *frame, struct preamble *preamble, __u64 own)
+static __always_inline int annotate(struct __sk_buff *frame, struct preamble preamble, __u64 own)
 {
 	__u64 source = 0;
 
 	if (bpf_skb_load_bytes(frame, ETH_ALEN, &source, ETH_ALEN))
 		return -1;
-	if (source == own && !preamble->mark) {
-		preamble->kind = IN_PLACE;
-		return bpf_skb_store_bytes(frame, ETH_ALEN, &preamble->kind, ETH_ALEN, 0);
-	}
-	preamble->kind = frame->vlan_present ? AHEAD_OF_TAG : AHEAD;
-	return bpf_skb_change_head(frame, sizeof(*preamble), 0) ||
-	       bpf_skb_store_bytes(frame, 0, preamble, sizeof(*preamble), 0);
+	if (source == own && !preamble.mark)
+		preamble.kind = IN_PLACE;
+	else
+		preamble.kind = frame->vlan_present ? AHEAD_OF_TAG : AHEAD;
+
+	ON_STACK(bytes, preamble);
+	if (preamble.kind == IN_PLACE)
+		return bpf_skb_store_bytes(frame, ETH_ALEN, (char *)bytes + ETH_ALEN, ETH_ALEN, 0);
+	return bpf_skb_change_head(frame, sizeof(preamble), 0) ||
+	       bpf_skb_store_bytes(frame, 0, bytes, sizeof(preamble), 0);
 }
 
 SEC("classifier")
@@ -120,7 +123,7 @@ int divert(struct __sk_buff *frame)
 		if (!queue)
 			__sync_fetch_and_add(&sender->unsteered, 1);
 	}
-	if (annotate(frame, &preamble, own->address))
+	if (annotate(frame, preamble, own->address))
 		return TC_ACT_SHOT;
 	frame->queue_mapping = queue;
 	return bpf_redirect(state->tap, 0);

@@ -30,9 +30,18 @@ struct pulse {
 
 struct map pulse SEC("maps") = SHARED(struct pulse, 1);
 
+// Without CAP_PERFMON, Linux 6.1 refuses a second short write to a word of the stack. So a value is
+// put together in registers, and goes to the stack in whole words.
+#define ON_STACK(name, value)                                                  \
+	__u64 name[(sizeof(value) + 7) / 8], name##_words[sizeof(name) / 8] = {}; \
+	__builtin_memcpy(name##_words, &(value), sizeof(value));               \
+	for (unsigned word = 0; word < sizeof(name) / 8; word++)               \
+		((volatile __u64 *)name)[word] = name##_words[word]
+
 static __always_inline void *entry(struct map *array, __u32 index)
 {
-	return bpf_map_lookup_elem(array, &index);
+	ON_STACK(key, index);
+	return bpf_map_lookup_elem(array, key);
 }
 
 static __always_inline int is_alive(const struct pulse *state)

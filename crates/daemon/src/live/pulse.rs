@@ -38,6 +38,10 @@ impl Pulse {
     pub fn resume(&mut self, direction: Direction, now: u64) {
         let pause = (now - self.last) as f64 / 1e9;
         self.beat(now);
+        // The last of the port's legs to come back speaks for all.
+        if !self.port.heartbeat().is_some_and(|it| it.is_alive(now)) {
+            return;
+        }
         tracing::warn!(
             "shaping {direction} has resumed after {pause:.1} s; \
              the kernel carried the traffic meanwhile, and the old backlog was dropped"

@@ -3,10 +3,8 @@
 use std::io;
 use std::os::fd::{AsRawFd, OwnedFd};
 
-use netlink_packet_core::{NLM_F_CREATE, NLM_F_DUMP, NLM_F_REPLACE};
-use netlink_packet_route::RouteNetlinkMessage::{
-    DelQueueDiscipline, DelTrafficFilter, GetTrafficFilter, NewTrafficFilter,
-};
+use netlink_packet_core::{NLM_F_CREATE, NLM_F_REPLACE};
+use netlink_packet_route::RouteNetlinkMessage::{DelTrafficFilter, NewTrafficFilter};
 use netlink_packet_route::tc::{
     TcAttribute, TcBpfFlags, TcFilterBpfOption, TcHandle, TcMessage, TcOption,
 };
@@ -20,26 +18,23 @@ const HANDLE: u32 = u32::from_be_bytes(*b"fwir");
 
 const CLSACT: u32 = 0xffff_0000;
 
-/// Removed when it is dropped.
+/// Removed when it is dropped. Its qdisc stays: removing one stops the interface for a moment.
 pub(crate) struct Filter {
     netlink: Netlink,
     interface: Interface,
     side: Side,
     priority: u16,
-    /// The qdisc that holds it was made for it.
-    made_qdisc: bool,
 }
 
 impl Filter {
     pub(super) fn add(program: &OwnedFd, interface: &Interface, side: Side) -> io::Result<Self> {
         let netlink = Netlink::open()?;
-        let made_qdisc = ensure_clsact(&netlink, interface)?;
+        ensure_clsact(&netlink, interface)?;
         let mut filter = Self {
             netlink,
             interface: interface.clone(),
             side,
             priority: 1,
-            made_qdisc,
         };
         // All filters of one priority must be of one kind and protocol.
         while let Err(error) = filter.place(program) {
@@ -77,26 +72,11 @@ impl Filter {
         message.header.info = u32::from(self.priority) << 16 | u32::from(protocol);
         message
     }
-
-    fn remove(&self) -> io::Result<()> {
-        self.netlink.request(DelTrafficFilter(self.message()), 0)?;
-        let is_empty = |side| {
-            let mut message = TcMessage::with_index(self.interface.index as i32);
-            message.header.parent = parent(side);
-            let filters = self.netlink.request(GetTrafficFilter(message), NLM_F_DUMP);
-            filters.is_ok_and(|filters| filters.is_empty())
-        };
-        if self.made_qdisc && is_empty(Side::Ingress) && is_empty(Side::Egress) {
-            let clsact = qdisc::message(self.interface.index, TcHandle::CLSACT, CLSACT, "clsact");
-            self.netlink.request(DelQueueDiscipline(clsact), 0)?;
-        }
-        Ok(())
-    }
 }
 
 impl Drop for Filter {
     fn drop(&mut self) {
-        match self.remove() {
+        match self.netlink.request(DelTrafficFilter(self.message()), 0) {
             Err(error) if error.raw_os_error() != Some(libc::ENODEV) => {
                 tracing::warn!("{}: cannot remove its filter: {error}", self.interface.name);
             }
@@ -112,12 +92,12 @@ fn parent(side: Side) -> TcHandle {
     }
 }
 
-/// Gives the interface the qdisc that holds filters. False if it had one.
-fn ensure_clsact(netlink: &Netlink, interface: &Interface) -> io::Result<bool> {
+/// Gives the interface the qdisc that holds filters.
+fn ensure_clsact(netlink: &Netlink, interface: &Interface) -> io::Result<()> {
     let clsact = qdisc::message(interface.index, TcHandle::CLSACT, CLSACT, "clsact");
     match qdisc::add(netlink, clsact) {
         Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {}
-        added => return added.map(|()| true),
+        added => return added,
     }
     // The older `ingress` qdisc has the same place, and would run the filter on arriving frames.
     let present = qdisc::describe(netlink, interface.index, TcHandle::CLSACT)?;
@@ -126,5 +106,5 @@ fn ensure_clsact(netlink: &Netlink, interface: &Interface) -> io::Result<bool> {
             "it has an `ingress` qdisc; replace that with `clsact`, which takes the same filters",
         ));
     }
-    Ok(false)
+    Ok(())
 }

@@ -11,6 +11,9 @@ use aya_obj::generated::{bpf_attach_type, bpf_attr, bpf_cmd, bpf_insn, bpf_prog_
 const HAS_FRAGMENTS: u32 = 1 << 5;
 const BOUND_TO_DEVICE: u32 = 1 << 6;
 
+/// Room for the verifier's log. A program whose log does not fit is refused.
+const LOG: usize = 4 << 20;
+
 /// Where a program runs.
 #[derive(Clone, Copy)]
 pub(crate) enum Kind {
@@ -43,8 +46,21 @@ pub(crate) fn load(code: &[bpf_insn], licence: &CStr, kind: Kind) -> io::Result<
     load.insns = code.as_ptr().expose_provenance() as u64;
     load.insn_cnt = code.len() as u32;
     load.license = licence.as_ptr().expose_provenance() as u64;
-    // SAFETY: the command makes a descriptor, and only reads `code` and `licence`.
-    unsafe { create(bpf_cmd::BPF_PROG_LOAD, request) }
+    let mut log = vec![0_u8; LOG];
+    (load.log_level, load.log_size) = (1, LOG as u32);
+    load.log_buf = log.as_mut_ptr().expose_provenance() as u64;
+    // SAFETY: the command makes a descriptor. It reads `code` and `licence`, and writes `log`.
+    let loaded = unsafe { create(bpf_cmd::BPF_PROG_LOAD, request) };
+    loaded.map_err(|error| match objection(&log) {
+        Some(line) => io::Error::other(format!("this kernel's verifier refuses it: {line}")),
+        None => error,
+    })
+}
+
+/// The line of the verifier's log that stands before its closing statistics.
+fn objection(log: &[u8]) -> Option<&str> {
+    let log = CStr::from_bytes_until_nul(log).ok()?.to_str().ok()?;
+    log.lines().nth_back(1)
 }
 
 /// Attaches a program to an interface, for as long as the result stays open.

@@ -157,7 +157,8 @@ fn frames_pass_by_themselves_unless_the_heart_beats() {
         let Some((cables, mut cache)) = host() else {
             return;
         };
-        let before = ["ip link", "tc qdisc"].map(|line| cables.inside.run(line));
+        let before =
+            ["ip link", "tc filter show dev port0 egress"].map(|line| cables.inside.run(line));
         let ([peer, _], sender) = (cables.peers(), socket(&cables, "10.0.0.2", 0));
         let ports = open(&cables, "port0", by(attachment)).unwrap();
         let (host, heartbeat) = (&ports[1], ports[1].heartbeat().unwrap());
@@ -176,7 +177,7 @@ fn frames_pass_by_themselves_unless_the_heart_beats() {
         assert_goes_to(&peer);
         drop(ports);
         assert_eq!(
-            ["ip link", "tc qdisc"].map(|line| cables.inside.run(line)),
+            ["ip link", "tc filter show dev port0 egress"].map(|line| cables.inside.run(line)),
             before
         );
     }

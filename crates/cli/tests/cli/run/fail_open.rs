@@ -16,7 +16,7 @@ const SECOND: Duration = Duration::from_secs(1);
 const MODES: [&str; 3] = ["af-packet", "af-xdp", "egress"];
 
 fn start(rig: &Rig, mode: &str, rate: &str) -> (Daemon, [Tap; 2]) {
-    let rest = format!("rate = '{rate}'\nqueue = 'fifo'\nlimit = 10000");
+    let rest = format!("rate = '{rate}'\nqueue = 'fifo'\nlimit = 10000\nthreads = 4");
     let daemon = rig.start_with(&match mode {
         "egress" => format!("[link]\negress = 'lan0'\n{rest}"),
         io => config(io, &rest),
@@ -49,7 +49,6 @@ fn hang(daemon: &Daemon) {
 fn traffic_flows_within_a_second_of_a_kill() {
     for mode in MODES {
         let Some(rig) = bridged("") else { return };
-        let before = rig.middle.run("ip link");
         let (mut daemon, [mut left, mut right]) = start(&rig, mode, "100kbit");
         daemon.process.signal(Signal::KILL).unwrap();
         thread::sleep(SECOND);
@@ -58,7 +57,7 @@ fn traffic_flows_within_a_second_of_a_kill() {
         left.send(&sent);
         assert!(right.receive(sent.len()) == sent, "{mode}");
         daemon.await_exit();
-        assert_eq!(rig.middle.run("ip link"), before);
+        assert!(!rig.middle.run("ip link").contains("fairwire"));
         let (daemon, _) = start(&rig, mode, "1gbit");
         assert!(total(&daemon.stop(Signal::TERM), "packets") > 0, "{mode}");
     }
@@ -82,7 +81,8 @@ fn traffic_flows_within_a_second_of_a_hang_and_is_shaped_again_without_stale_fra
         assert!(right.receive(unshaped.len()) == unshaped, "{mode}");
 
         daemon.process.signal(Signal::CONT).unwrap();
-        daemon.await_log("has resumed");
+        let direction = if mode == "egress" { "up" } else { "down" };
+        daemon.await_log(&format!("shaping {direction} has resumed"));
         let shaped = frames(4, 3);
         left.send(&shaped);
         let summary = daemon.stop(Signal::TERM);
@@ -118,9 +118,9 @@ fn an_idle_daemon_keeps_the_traffic() {
 fn stopping_under_load_loses_and_doubles_nothing() {
     for mode in MODES {
         let Some(rig) = bridged("") else { return };
-        let (daemon, [mut left, mut right]) = start(&rig, mode, "5mbit");
+        let (mut daemon, [mut left, mut right]) = start(&rig, mode, "2mbit");
         let (all, has_stopped) = (frames(1, 4_000), AtomicBool::new(false));
-        let (sent, mut arrived, summary) = thread::scope(|scope| {
+        let (sent, mut arrived) = thread::scope(|scope| {
             let sender = scope.spawn(|| {
                 let running = all.chunks(1).take_while(|_| !has_stopped.load(Relaxed));
                 let send = |frame| {
@@ -129,14 +129,22 @@ fn stopping_under_load_loses_and_doubles_nothing() {
                 };
                 running.map(send).count()
             });
-            let arrived = right.receive(100);
-            let summary = daemon.stop(Signal::TERM);
+            let mut arrived = right.receive(50);
+            daemon.process.signal(Signal::TERM).unwrap();
+            // A driver may lose frames when its XDP program goes, which is after the drain.
+            if mode == "af-xdp" {
+                daemon.await_log("draining");
+                arrived.extend(right.receive(50));
+                has_stopped.store(true, Relaxed);
+            }
+            assert!(daemon.await_exit().success());
             has_stopped.store(true, Relaxed);
-            (sender.join().unwrap(), arrived, summary)
+            (sender.join().unwrap(), arrived)
         });
         arrived.extend(right.receive(sent - arrived.len()));
+        // New frames overtook the backlog, so there was one.
+        assert!(arrived != all[..sent], "{mode}");
         arrived.sort_by_key(|frame| frame[42..46].to_vec());
         assert!(arrived == all[..sent], "{mode}");
-        assert!(total(&summary, "packets") >= 100, "{mode}");
     }
 }

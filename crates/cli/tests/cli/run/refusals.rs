@@ -54,7 +54,7 @@ fn a_missing_privilege_is_named_and_the_named_ones_are_enough() {
         let advice = format!("setcap cap_{}+ep", needs.replace(',', ",cap_"));
         assert_refuses(rig.spawn("setpriv --bounding-set -all", config), &advice);
         let granted = format!("setpriv --bounding-set -all,+{}", needs.replace(',', ",+"));
-        rig.spawn(&granted, config).await_log("shaping");
+        rig.start_under(&granted, config);
     }
 }
 

@@ -69,7 +69,12 @@ impl Rig {
 
     /// Starts the daemon on a whole configuration, and waits until it forwards.
     pub fn start_with(&self, config: &str) -> Daemon {
-        let mut daemon = self.spawn("", config);
+        self.start_under("", config)
+    }
+
+    /// As [`spawn`](Self::spawn), and waits until the daemon forwards.
+    pub fn start_under(&self, wrapper: &str, config: &str) -> Daemon {
+        let mut daemon = self.spawn(wrapper, config);
         eventually("the daemon starts", || {
             assert!(
                 daemon.process.0.try_wait().unwrap().is_none(),

@@ -25,6 +25,8 @@ const IN_ORDER: u16 = 1024;
 
 /// How long to wait for frames that may have been dropped unseen, in nanoseconds.
 const STALL: u64 = 100_000_000;
+/// How long to wait for those that were put in queue zero, before others may overtake them.
+const ORDER: u64 = 400_000_000;
 /// How long a pen stays with a socket that sends nothing.
 const IDLE: u64 = 1_000_000_000;
 
@@ -145,16 +147,16 @@ impl<W: Deref<Target = [AtomicU64]>> Senders<W> {
             return usize::MAX;
         };
         let entry = &mut self.table[pen.sender];
-        let is_stalled = now > pen.last_read + STALL;
+        let waited = now.saturating_sub(pen.last_read);
         if !pen.is_open {
             let unsteered = self.words[2 * pen.sender + 1].load(Relaxed) as u32;
-            if unsteered.wrapping_sub(entry.unsteered).cast_signed() > 0 && !is_stalled {
+            if unsteered.wrapping_sub(entry.unsteered).cast_signed() > 0 && waited <= ORDER {
                 return 0;
             }
             (pen.is_open, entry.unsteered) = (true, unsteered);
         }
         match entry.disorder {
-            0 if entry.is_full() => is_stalled.into(),
+            0 if entry.is_full() => (waited > STALL).into(),
             0 => (entry.window - entry.waiting()).into(),
             _ => usize::MAX,
         }

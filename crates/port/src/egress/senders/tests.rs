@@ -77,9 +77,18 @@ fn a_pen_waits_for_the_frames_still_in_queue_zero() {
 }
 
 #[test]
-fn frames_that_vanish_stall_a_socket_only_for_a_while() {
+fn a_pen_opens_in_the_end_if_queue_zero_lost_frames() {
     let mut rig = Rig::new(1);
     rig.divert(1);
+    let waiting = rig.flood(1, 1_000, 0);
+    waiting.into_iter().for_each(|frame| rig.0.leave(frame));
+    assert_eq!(rig.0.room(1, ORDER), 0);
+    assert_eq!(rig.0.room(1, ORDER + 1), WIDEST.into());
+}
+
+#[test]
+fn frames_that_vanish_stall_a_socket_only_for_a_while() {
+    let mut rig = Rig::new(1);
     rig.flood(1, 1_000, 0);
     assert!(rig.flood(1, 1_000, STALL).is_empty());
     let probe = rig.flood(1, 1_000, STALL + 1);
