@@ -15,6 +15,7 @@ mod experiments;
 mod pipeline;
 mod processes;
 mod sched;
+mod service;
 mod shares;
 mod spread;
 mod stalls;
@@ -47,6 +48,10 @@ pub enum Suite {
     Delay(experiments::DelayArgs),
     /// Frames a second through parser, classifier, flow queues and tree for many subscribers, in memory
     Subscribers(subscribers::Args),
+    /// The longest pause in forwarding while the daemon reloads many subscribers, in memory
+    Reload(service::Args),
+    /// The forwarding that is lost to reading the statistics of many subscribers, in memory
+    Status(service::Args),
     /// What it costs one core to read memory that another is writing
     Stalls(stalls::Args),
     /// CPU, delay and loss of each way to wait, in memory or on veth
@@ -64,6 +69,8 @@ impl Suite {
         match self {
             Self::Sched(args) => sched::run(&args, report),
             Self::Subscribers(args) => subscribers::run(&args, report),
+            Self::Reload(args) => service::reload(&args, report),
+            Self::Status(args) => service::status(&args, report),
             Self::Tree(args) => tree::run(&args, report),
             Self::Mailbox(args) => mailbox::run(&args, report),
             Self::Clients(args) => experiments::clients(&args, report),

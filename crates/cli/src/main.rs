@@ -4,6 +4,7 @@ mod bench;
 mod bounds;
 mod check;
 mod demo;
+mod figures;
 mod import;
 mod input;
 mod inspect;
@@ -12,9 +13,13 @@ mod load;
 mod logging;
 mod manual;
 mod outline;
+mod reload;
 mod report;
 mod run;
 mod simulate;
+mod status;
+mod target;
+mod top;
 mod which;
 
 use std::process::ExitCode;
@@ -42,6 +47,12 @@ enum Command {
     Demo(demo::Args),
     /// Shape the traffic between two interfaces
     Run(run::Args),
+    /// Have the running daemon read its configuration again, without losing a packet
+    Reload(target::Target),
+    /// Print what the running daemon's classes, ports and threads are doing
+    Status(status::Args),
+    /// Watch the running daemon's classes, live
+    Top(target::Target),
     /// Validate a configuration, and print its tree
     Check(check::Args),
     /// Name the class of an address, and the rule that chooses it
@@ -69,6 +80,9 @@ impl Command {
         match self {
             Self::Demo(args) => demo::run(args, report),
             Self::Run(args) => run::run(args, report),
+            Self::Reload(target) => reload::run(&target, report),
+            Self::Status(args) => status::run(&args, report),
+            Self::Top(target) => top::run(target, report),
             Self::Check(args) => check::run(args, report),
             Self::Which(args) => which::run(args, report),
             Self::Simulate(args) => simulate::run(args, report),

@@ -1,12 +1,11 @@
 //! `fairwire run`: shapes between two interfaces until it is told to stop.
 
 use std::path::PathBuf;
-use std::sync::mpsc::{self, Receiver};
 use std::thread;
-use std::time::{Duration, Instant};
 
 use fairwire_config::units::BitRate;
 use fairwire_config::{Config, Direction};
+use fairwire_daemon::control::{self, Daemon, Handle, Port};
 use fairwire_daemon::crew::warn_of_shedding;
 use fairwire_daemon::live::{Shaper, Totals};
 use serde::Serialize;
@@ -15,11 +14,7 @@ use signal_hook::iterator::Signals;
 
 use crate::load;
 use crate::report::{Report, Row};
-
-const SUPERVISE_EVERY: Duration = Duration::from_millis(500);
-
-/// Nothing new crosses while the queues drain, so a long backlog is not worth its wait.
-const LONGEST_DRAIN: Duration = Duration::from_secs(5);
+use crate::status::PortRow;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -29,51 +24,45 @@ pub struct Args {
 
 pub fn run(args: Args, report: &mut Report) -> anyhow::Result<()> {
     // Caught from the start, so that no signal leaves an interface half set up.
-    let stops = stop_requests()?;
+    let (handle, inbox) = control::channel();
+    pass_on_signals(handle)?;
     let config = load::config(&args.config)?;
-    let mut shaper = Shaper::open(&config)?;
+    let shaper = Shaper::open(&config)?;
+    let threads = shaper.threads();
+    let mut daemon = Daemon::new(shaper, config, &args.config, inbox)?;
+    let config = daemon.config();
     let names = config.link.names().unwrap_or_default();
     let [down, up] = Direction::BOTH.map(|way| BitRate::from(config.policy(way).tree.rate));
     tracing::info!(
-        "shaping {} to {} at {down} and back at {up}, over {} on {} thread(s)",
+        "shaping {} to {} at {down} and back at {up}, over {} on {threads} thread(s)",
         names[0],
         names[1],
-        config.link.io,
-        shaper.threads()
+        config.link.io
     );
 
-    while stops.recv_timeout(SUPERVISE_EVERY).is_err() {
-        shaper.supervise()?;
-    }
+    daemon.serve()?;
     tracing::info!("draining the queues; signal again to stop at once");
-    let start = Instant::now();
-    let totals = shaper.stop(|| start.elapsed() < LONGEST_DRAIN && stops.try_recv().is_err())?;
+    let (totals, config) = daemon.stop()?;
     totals.inspection.iter().for_each(warn_of_shedding);
-    summarise(&totals, &config, &names, report)
+    summarise(&totals, &config, names, report)
 }
 
-/// A message for each SIGINT and SIGTERM.
-fn stop_requests() -> anyhow::Result<Receiver<()>> {
+/// SIGHUP reloads, and SIGINT and SIGTERM stop.
+fn pass_on_signals(daemon: Handle) -> anyhow::Result<()> {
     let mut signals = Signals::new([SIGINT, SIGTERM, SIGHUP])?;
-    let (request, requests) = mpsc::channel();
-    thread::Builder::new()
-        .name("signals".into())
-        .spawn(move || {
-            for signal in &mut signals {
-                if signal == SIGHUP {
-                    tracing::warn!("ignoring SIGHUP: restart to apply a changed configuration");
-                } else if request.send(()).is_err() {
-                    return;
-                }
-            }
-        })?;
-    Ok(requests)
+    let pass_on = move |signal| match signal {
+        SIGHUP => daemon.hang_up(),
+        _ => daemon.stop(),
+    };
+    let thread = thread::Builder::new().name("signals".into());
+    thread.spawn(move || signals.forever().for_each(pass_on))?;
+    Ok(())
 }
 
 fn summarise(
     totals: &Totals,
     config: &Config,
-    names: &[String; 2],
+    names: [String; 2],
     report: &mut Report,
 ) -> anyhow::Result<()> {
     report.stream(
@@ -90,16 +79,8 @@ fn summarise(
             }),
     )?;
     report.text("")?;
-    report.stream(
-        names
-            .iter()
-            .zip(totals.losses)
-            .map(|(interface, losses)| PortRow {
-                interface,
-                lost_receiving: losses.receive,
-                lost_sending: losses.send,
-            }),
-    )?;
+    let ports = names.into_iter().zip(totals.losses).map(Port::from);
+    report.stream(Vec::from_iter(ports).iter().map(PortRow::from))?;
     Ok(())
 }
 
@@ -124,25 +105,5 @@ impl Row for ClassRow<'_> {
             .into_iter()
             .chain(counts)
             .collect()
-    }
-}
-
-#[derive(Serialize)]
-struct PortRow<'a> {
-    interface: &'a str,
-    lost_receiving: u64,
-    lost_sending: u64,
-}
-
-impl Row for PortRow<'_> {
-    const HEADINGS: &'static [&'static str] = &["interface", "lost receiving", "lost sending"];
-
-    fn cells(&self) -> Vec<String> {
-        let (receiving, sending) = (self.lost_receiving, self.lost_sending);
-        vec![
-            self.interface.to_owned(),
-            receiving.to_string(),
-            sending.to_string(),
-        ]
     }
 }

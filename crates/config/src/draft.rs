@@ -5,16 +5,18 @@ use crate::class::Classes;
 use crate::clients::ClientsDraft;
 use crate::document::Document;
 use crate::link::LinkDraft;
+use crate::metrics::Metrics;
 use crate::rule::Rules;
 use crate::source::Problem;
 use crate::value::{Keys, Value};
 use crate::warnings::Warnings;
 
-const KEYS: Keys<3> = Keys {
+const KEYS: Keys<4> = Keys {
     table: "the file",
-    known: ["link", "class", "clients"],
+    known: ["link", "class", "clients", "metrics"],
     synonyms: &[
         ("classes", "[[class]]"),
+        ("prometheus", "[metrics]"),
         ("rate", "[link]` above `rate"),
         ("between", "[link]` above `between"),
     ],
@@ -27,6 +29,7 @@ pub(crate) struct Draft {
     pub link: LinkDraft,
     pub classes: Classes,
     pub clients: ClientsDraft,
+    pub metrics: Option<Metrics>,
     pub rules: Rules,
     pub warnings: Warnings,
 }
@@ -50,6 +53,10 @@ impl Draft {
                     self.link.read(table)?;
                 } else if KEYS.known[key] == "clients" {
                     self.clients.read(table)?;
+                } else if KEYS.known[key] == "metrics" {
+                    if self.metrics.replace(Metrics::read(table)?).is_some() {
+                        return Err(value.repeated());
+                    }
                 } else if let Some(rules) = self.classes.read(table)? {
                     let class = self.classes.list.len() as u32 - 1;
                     self.rules.read(class, rules, &mut self.warnings)?;

@@ -24,6 +24,7 @@ pub mod fields;
 pub mod import;
 mod layout;
 mod link;
+mod metrics;
 mod names;
 mod overhead;
 mod policy;
@@ -41,10 +42,11 @@ pub use endpoint::{Endpoint, Memif};
 pub use fairwire_metronome::Wait;
 pub use fairwire_packet::Direction;
 pub use link::{Io, Link};
+pub use metrics::Metrics;
 pub use names::Names;
 pub use policy::{Control, Policy};
 pub use rule::RuleSite;
-pub use source::{Diagnostic, Error, Place, Source};
+pub use source::{Diagnostic, Error, Place, Source, printable};
 
 use draft::Draft;
 use layout::Layout;
@@ -57,6 +59,8 @@ pub struct Config {
     pub link: Link,
     /// Who may connect from other processes, if anyone.
     pub clients: Option<Clients>,
+    /// Where Prometheus may scrape, if anywhere.
+    pub metrics: Option<Metrics>,
     /// The name of each class.
     pub names: Names,
     /// Where each rule stands, by the index that a classifier's `explain` gives.
@@ -92,6 +96,7 @@ impl Config {
             link,
             classes,
             clients,
+            metrics,
             mut rules,
             mut warnings,
         } = Draft::read(source.text())?;
@@ -111,6 +116,7 @@ impl Config {
         Ok(Self {
             link,
             clients,
+            metrics,
             names,
             rules: rules.sites,
             warnings: warnings.finish(source),

@@ -138,7 +138,8 @@ pub(crate) fn is_unprintable(c: char) -> bool {
     c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
-pub(crate) fn printable(text: &str) -> String {
+/// The text with nothing in it that a terminal would act on.
+pub fn printable(text: &str) -> String {
     let shown = |c| match c {
         '\t' => ' ',
         c if is_unprintable(c) => char::REPLACEMENT_CHARACTER,

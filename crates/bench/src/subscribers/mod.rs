@@ -4,7 +4,7 @@
 //! scheduled through the tree, counted and freed. The link's clock is virtual and frames arrive on
 //! it at 14.88 Mpps, so the queues are the same however fast the machine gets through them.
 
-mod provider;
+pub(crate) mod provider;
 
 use std::time::Duration;
 

@@ -20,6 +20,7 @@ use fairwire_arbiter::Clients;
 use fairwire_arbiter::guest::Mode;
 
 pub use accounts::Usage;
+pub(crate) use listener::peer_user;
 pub use rules::Rules;
 pub use server::Server;
 

@@ -10,7 +10,8 @@ use super::{Counters, Ledger, delays};
 
 /// How the classes of a new configuration descend from those of an old one.
 pub struct Lineage<'a> {
-    old: &'a Config,
+    /// The configuration that goes.
+    pub old: &'a Config,
     /// The configuration that follows.
     pub new: &'a Config,
     /// For each old class, the new one of its name.

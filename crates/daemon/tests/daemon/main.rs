@@ -9,3 +9,4 @@ mod link;
 mod naming;
 mod rates;
 mod reload;
+mod watchdog;

@@ -65,16 +65,6 @@ fn assert_crosses(rig: &Rig) {
 }
 
 #[test]
-fn a_hang_up_changes_nothing() {
-    let Some(rig) = Rig::new("") else { return };
-    let daemon = rig.start("af-packet", "rate = '1gbit'");
-    daemon.process.signal(Signal::HUP).unwrap();
-    daemon.await_log("ignoring SIGHUP");
-    assert_crosses(&rig);
-    daemon.stop(Signal::TERM);
-}
-
-#[test]
 fn a_link_that_goes_down_and_comes_back_is_survived() {
     for io in BACK_ENDS {
         // The daemon's own interface, and then the far end of its cable.

@@ -3,6 +3,7 @@
 //! left (eth0, 10.0.0.1) --- (wan0) middle (lan0) --- (eth0, 10.0.0.2) right
 
 use std::fs::{self, File};
+use std::path::PathBuf;
 use std::process::ExitStatus;
 
 use fairwire_buffer::{Cache, Capacity, Pool};
@@ -86,6 +87,18 @@ impl Rig {
         daemon
     }
 
+    /// Runs a command beside the daemon, and returns its rows or else its message.
+    pub fn ask(&self, line: &str) -> Result<Vec<Value>, String> {
+        let mut command = self.middle.command("");
+        command.args([env!("CARGO_BIN_EXE_fairwire"), "--json"]);
+        let output = command.args(line.split_whitespace()).output().unwrap();
+        if !output.status.success() {
+            return Err(String::from_utf8(output.stderr).unwrap());
+        }
+        let rows = serde_json::Deserializer::from_slice(&output.stdout).into_iter();
+        Ok(rows.map(Result::unwrap).collect())
+    }
+
     /// The two ends, for raw frames.
     pub fn taps(&self) -> [Tap; 2] {
         [&self.left, &self.right].map(|end| Tap::open(end, "eth0"))
@@ -102,6 +115,14 @@ pub struct Daemon {
 }
 
 impl Daemon {
+    pub fn file(&self) -> PathBuf {
+        self.files.path().join("config")
+    }
+
+    pub fn rewrite(&self, config: &str) {
+        fs::write(self.file(), config).unwrap();
+    }
+
     pub fn log(&self) -> String {
         fs::read_to_string(self.files.path().join("log")).unwrap()
     }

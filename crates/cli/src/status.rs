@@ -1,0 +1,268 @@
+//! `fairwire status`: one reading of the running daemon.
+
+use std::fmt;
+
+use anyhow::Context;
+use fairwire_daemon::control::{Class, Lane, Port, Summary, Thread, Traffic};
+use serde::Serialize;
+
+use crate::figures;
+use crate::report::{Report, Row};
+use crate::target::Target;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Only this class, and those below it
+    class: Option<String>,
+    /// Only the classes that are sending or have a backlog
+    #[arg(long)]
+    active: bool,
+    #[command(flatten)]
+    target: Target,
+}
+
+pub fn run(args: &Args, report: &mut Report) -> anyhow::Result<()> {
+    let status = args.target.connect()?.status()?;
+    let (summary, all) = (&status.summary, status.classes());
+    let chosen = match &args.class {
+        Some(name) => subtree(&all, name).with_context(|| format!("no class is named {name:?}"))?,
+        None => &all[..],
+    };
+    let rows = summary.lanes.iter().flat_map(|lane| {
+        let (way, all) = (lane.direction(), &all);
+        chosen.iter().map(move |(class, parent)| ClassRow {
+            kind: "class",
+            direction: way.name(),
+            class: class.name,
+            parent: parent.map(|parent| all[parent].0.name),
+            depth: class.depth,
+            figures: Figures::from(&class.traffic[way as usize]),
+        })
+    });
+    let is_active = |row: &ClassRow| row.figures.rate_bps > 0 || row.figures.backlog > 0;
+    report.stream(rows.filter(|row| !args.active || is_active(row)))?;
+    if args.class.is_some() {
+        return Ok(());
+    }
+
+    report.text("")?;
+    report.stream(summary.lanes.iter().map(LinkRow::from))?;
+    report.text("")?;
+    report.stream(summary.ports.iter().map(PortRow::from))?;
+    report.text("")?;
+    let threads = summary.threads.iter();
+    report.stream(threads.map(|thread| ThreadRow {
+        kind: "thread",
+        thread,
+    }))?;
+    report.text("")?;
+    Ok(report.row(&DaemonRow::from(summary))?)
+}
+
+type Placed<'a> = (Class<'a>, Option<usize>);
+
+fn subtree<'a>(all: &'a [Placed<'a>], name: &str) -> Option<&'a [Placed<'a>]> {
+    let rest = &all[all.iter().position(|(class, _)| class.name == name)?..];
+    let below = rest[1..]
+        .iter()
+        .take_while(|it| it.0.depth > rest[0].0.depth);
+    Some(&rest[..=below.count()])
+}
+
+#[derive(Serialize)]
+struct Figures {
+    rate_bps: u64,
+    ceiling_bps: u64,
+    packets: u64,
+    bytes: u64,
+    backlog: u64,
+    drops: u64,
+    codel_drops: u64,
+    limit_drops: u64,
+    full_drops: u64,
+    stale_drops: u64,
+    marks: u64,
+    delay_p50_us: Option<u32>,
+    delay_p90_us: Option<u32>,
+    delay_p99_us: Option<u32>,
+}
+
+impl From<&Traffic> for Figures {
+    fn from(traffic: &Traffic) -> Self {
+        let [codel_drops, limit_drops, full_drops, stale_drops] = traffic.drops;
+        let delay = |at: usize| traffic.delays.map(|delays| delays[at]);
+        Self {
+            rate_bps: traffic.rate,
+            ceiling_bps: traffic.ceiling,
+            packets: traffic.packets,
+            bytes: traffic.bytes,
+            backlog: traffic.backlog,
+            drops: traffic.dropped(),
+            codel_drops,
+            limit_drops,
+            full_drops,
+            stale_drops,
+            marks: traffic.marks,
+            delay_p50_us: delay(0),
+            delay_p90_us: delay(1),
+            delay_p99_us: delay(2),
+        }
+    }
+}
+
+#[derive(Serialize)]
+struct ClassRow<'a> {
+    kind: &'static str,
+    direction: &'static str,
+    class: &'a str,
+    parent: Option<&'a str>,
+    #[serde(skip)]
+    depth: u8,
+    #[serde(flatten)]
+    figures: Figures,
+}
+
+impl Row for ClassRow<'_> {
+    const HEADINGS: &'static [&'static str] = &[
+        "way", "class", "rate", "packets", "backlog", "codel", "limit", "full", "stale", "marks",
+        "p50", "p90", "p99",
+    ];
+    const LEFT: usize = 2;
+
+    fn cells(&self) -> Vec<String> {
+        let (it, name) = (&self.figures, "  ".repeat(self.depth.into()) + self.class);
+        let drops = [
+            it.codel_drops,
+            it.limit_drops,
+            it.full_drops,
+            it.stale_drops,
+        ];
+        let counts = [it.packets, it.backlog].into_iter().chain(drops);
+        let mut cells = vec![self.direction.into(), name, figures::rate(it.rate_bps)];
+        cells.extend(counts.chain([it.marks]).map(|count| count.to_string()));
+        cells.extend([it.delay_p50_us, it.delay_p90_us, it.delay_p99_us].map(figures::delay));
+        cells
+    }
+}
+
+#[derive(Serialize)]
+struct LinkRow {
+    kind: &'static str,
+    direction: &'static str,
+    rate_bps: u64,
+    ceiling_bps: u64,
+    #[serde(rename = "in")]
+    entered: u64,
+    out: u64,
+    dropped: u64,
+    queued: u64,
+}
+
+impl From<&Lane> for LinkRow {
+    fn from(lane: &Lane) -> Self {
+        Self {
+            kind: "link",
+            direction: lane.direction().name(),
+            rate_bps: lane.traffic.rate,
+            ceiling_bps: lane.traffic.ceiling,
+            entered: lane.account.entered,
+            out: lane.account.sent,
+            dropped: lane.account.dropped,
+            queued: lane.account.queued,
+        }
+    }
+}
+
+impl Row for LinkRow {
+    const HEADINGS: &'static [&'static str] =
+        &["link", "rate", "of", "in", "out", "dropped", "queued"];
+
+    fn cells(&self) -> Vec<String> {
+        let counts = [self.entered, self.out, self.dropped, self.queued];
+        let mut cells = vec![self.direction.into()];
+        cells.extend([self.rate_bps, self.ceiling_bps].map(figures::rate));
+        cells.extend(counts.map(|count| count.to_string()));
+        cells
+    }
+}
+
+#[derive(Serialize)]
+pub struct PortRow<'a> {
+    kind: &'static str,
+    #[serde(flatten)]
+    port: &'a Port,
+}
+
+impl<'a> From<&'a Port> for PortRow<'a> {
+    fn from(port: &'a Port) -> Self {
+        Self { kind: "port", port }
+    }
+}
+
+impl Row for PortRow<'_> {
+    const HEADINGS: &'static [&'static str] = &["interface", "lost receiving", "lost sending"];
+
+    fn cells(&self) -> Vec<String> {
+        let port = self.port;
+        let [receiving, sending] = [port.lost_receiving, port.lost_sending].map(|n| n.to_string());
+        vec![port.interface.clone(), receiving, sending]
+    }
+}
+
+#[derive(Serialize)]
+struct ThreadRow<'a> {
+    kind: &'static str,
+    #[serde(flatten)]
+    thread: &'a Thread,
+}
+
+impl Row for ThreadRow<'_> {
+    const HEADINGS: &'static [&'static str] = &["thread", "CPU", "load"];
+
+    fn cells(&self) -> Vec<String> {
+        let load = self.thread.load.map_or("-".into(), figures::percent);
+        vec![
+            self.thread.name.clone(),
+            figures::percent(self.thread.cpu),
+            load,
+        ]
+    }
+}
+
+#[derive(Serialize)]
+struct DaemonRow<'a> {
+    kind: &'static str,
+    process: u32,
+    file: &'a str,
+    uptime_seconds: f64,
+    reloads: u64,
+    refused_reloads: u64,
+    refusal: Option<&'a str>,
+}
+
+impl<'a> From<&'a Summary> for DaemonRow<'a> {
+    fn from(summary: &'a Summary) -> Self {
+        Self {
+            kind: "daemon",
+            process: summary.process,
+            file: &summary.file,
+            uptime_seconds: summary.uptime_seconds,
+            reloads: summary.reloads,
+            refused_reloads: summary.refused_reloads,
+            refusal: summary.refusal.as_deref(),
+        }
+    }
+}
+
+impl fmt::Display for DaemonRow<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (process, file, reloads) = (self.process, self.file, self.reloads);
+        let uptime = figures::uptime(self.uptime_seconds);
+        write!(
+            f,
+            "process {process}, up {uptime}, {reloads} reload(s) of {file}"
+        )?;
+        let mut refusal = self.refusal.iter();
+        refusal.try_for_each(|reason| write!(f, "\nthe last reload was refused: {reason}"))
+    }
+}
