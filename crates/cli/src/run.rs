@@ -12,9 +12,8 @@ use serde::Serialize;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 
-use crate::load;
 use crate::report::{Report, Row};
-use crate::status::PortRow;
+use crate::{load, status};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -30,21 +29,23 @@ pub fn run(args: Args, report: &mut Report) -> anyhow::Result<()> {
     let shaper = Shaper::open(&config)?;
     let threads = shaper.threads();
     let mut daemon = Daemon::new(shaper, config, &args.config, inbox)?;
-    let config = daemon.config();
-    let names = config.link.names().unwrap_or_default();
-    let [down, up] = Direction::BOTH.map(|way| BitRate::from(config.policy(way).tree.rate));
-    tracing::info!(
-        "shaping {} to {} at {down} and back at {up}, over {} on {threads} thread(s)",
-        names[0],
-        names[1],
-        config.link.io
-    );
+    tracing::info!("shaping {} on {threads} thread(s)", task(daemon.config()));
 
     daemon.serve()?;
     tracing::info!("draining the queues; signal again to stop at once");
     let (totals, config) = daemon.stop()?;
     totals.inspection.iter().for_each(warn_of_shedding);
-    summarise(&totals, &config, names, report)
+    summarise(&totals, &config, report)
+}
+
+fn task(config: &Config) -> String {
+    let [down, up] = Direction::BOTH.map(|way| BitRate::from(config.policy(way).tree.rate));
+    let (link, io) = (&config.link, config.link.io);
+    match (&link.egress, link.names()) {
+        (Some(name), _) => format!("what leaves by {name} at {up},"),
+        (_, Some([from, to])) => format!("{from} to {to} at {down} and back at {up}, over {io}"),
+        (_, None) => format!("for clients at {down} down and {up} up,"),
+    }
 }
 
 /// SIGHUP reloads, and SIGINT and SIGTERM stop.
@@ -59,12 +60,7 @@ fn pass_on_signals(daemon: Handle) -> anyhow::Result<()> {
     Ok(())
 }
 
-fn summarise(
-    totals: &Totals,
-    config: &Config,
-    names: [String; 2],
-    report: &mut Report,
-) -> anyhow::Result<()> {
+fn summarise(totals: &Totals, config: &Config, report: &mut Report) -> anyhow::Result<()> {
     report.stream(
         totals
             .classes
@@ -78,10 +74,9 @@ fn summarise(
                 marks: counters.marks,
             }),
     )?;
-    report.text("")?;
-    let ports = names.into_iter().zip(totals.losses).map(Port::from);
-    report.stream(Vec::from_iter(ports).iter().map(PortRow::from))?;
-    Ok(())
+    let names = config.link.names().into_iter().flatten();
+    let ports = Vec::from_iter(names.zip(totals.losses).map(Port::from));
+    Ok(status::ports(&ports, report)?)
 }
 
 #[derive(Serialize)]

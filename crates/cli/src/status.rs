@@ -47,8 +47,7 @@ pub fn run(args: &Args, report: &mut Report) -> anyhow::Result<()> {
 
     report.text("")?;
     report.stream(summary.lanes.iter().map(LinkRow::from))?;
-    report.text("")?;
-    report.stream(summary.ports.iter().map(PortRow::from))?;
+    ports(&summary.ports, report)?;
     report.text("")?;
     let threads = summary.threads.iter();
     report.stream(threads.map(|thread| ThreadRow {
@@ -57,6 +56,15 @@ pub fn run(args: &Args, report: &mut Report) -> anyhow::Result<()> {
     }))?;
     report.text("")?;
     Ok(report.row(&DaemonRow::from(summary))?)
+}
+
+/// A daemon that serves only clients has none.
+pub fn ports(ports: &[Port], report: &mut Report) -> std::io::Result<()> {
+    if ports.is_empty() {
+        return Ok(());
+    }
+    report.text("")?;
+    report.stream(ports.iter().map(|port| PortRow { kind: "port", port }))
 }
 
 type Placed<'a> = (Class<'a>, Option<usize>);
@@ -187,16 +195,10 @@ impl Row for LinkRow {
 }
 
 #[derive(Serialize)]
-pub struct PortRow<'a> {
+struct PortRow<'a> {
     kind: &'static str,
     #[serde(flatten)]
     port: &'a Port,
-}
-
-impl<'a> From<&'a Port> for PortRow<'a> {
-    fn from(port: &'a Port) -> Self {
-        Self { kind: "port", port }
-    }
 }
 
 impl Row for PortRow<'_> {
@@ -238,6 +240,7 @@ struct DaemonRow<'a> {
     reloads: u64,
     refused_reloads: u64,
     refusal: Option<&'a str>,
+    clients: Option<usize>,
 }
 
 impl<'a> From<&'a Summary> for DaemonRow<'a> {
@@ -250,6 +253,7 @@ impl<'a> From<&'a Summary> for DaemonRow<'a> {
             reloads: summary.reloads,
             refused_reloads: summary.refused_reloads,
             refusal: summary.refusal.as_deref(),
+            clients: summary.clients,
         }
     }
 }
@@ -262,6 +266,7 @@ impl fmt::Display for DaemonRow<'_> {
             f,
             "process {process}, up {uptime}, {reloads} reload(s) of {file}"
         )?;
+        (self.clients.iter()).try_for_each(|count| write!(f, ", {count} client(s)"))?;
         let mut refusal = self.refusal.iter();
         refusal.try_for_each(|reason| write!(f, "\nthe last reload was refused: {reason}"))
     }

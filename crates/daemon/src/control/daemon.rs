@@ -52,7 +52,7 @@ impl Daemon {
     /// Opens the sockets for a shaper that runs `config`, which was read from `path`. They answer
     /// once it [serves](Self::serve), and it starts no thread until then.
     pub fn new(shaper: Shaper, config: Config, path: &Path, inbox: Inbox) -> Result<Self, Error> {
-        let ports = config.link.names().unwrap_or_default();
+        let ports = config.link.names().map(Vec::from).unwrap_or_default();
         let mut doors = vec![socket::open(ports, inbox.handle.clone()).map_err(Error::Control)?];
         if let Some(metrics) = config.metrics {
             let door = http::open(metrics.listen, inbox.handle.clone());

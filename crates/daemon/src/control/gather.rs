@@ -106,6 +106,7 @@ impl Daemon {
             refusal: self.history.refusal.clone(),
             classes: self.config.names.iter().len() as u32,
             metered_classes: self.config.metrics.map_or(0, |it| it.max_classes),
+            clients: self.shaper.clients().map(|usage| usage.clients),
             lanes,
             ports: ports.collect(),
             threads: self.rates.threads.clone(),

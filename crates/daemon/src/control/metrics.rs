@@ -62,6 +62,8 @@ fn daemon(out: &mut Exposition, summary: &Summary, metered: usize) -> fmt::Resul
     out.family("uptime_seconds", "Time since the start.", uptime)?;
     let omitted = [("", summary.classes as usize - metered)];
     out.family("classes_omitted", "Classes beyond max_classes.", omitted)?;
+    let clients = summary.clients.map(|count| ("", count));
+    out.family("clients", "Clients in other processes.", clients)?;
 
     let losses = summary.ports.iter().flat_map(|port| {
         let labels = |side| format!("port=\"{}\",side=\"{side}\"", Escaped(&port.interface));

@@ -140,12 +140,11 @@ fn choose(sockets: Vec<(OwnedFd, u32)>, choice: &Choice) -> Result<Remote, Remot
         }
     }
     let list = |daemons: &[(Greeting, Line)]| {
-        let describe = |(Greeting { process, ports, .. }, _): &(Greeting, Line)| {
-            printable(&format!(
-                "process {process} on {} and {}",
-                ports[0], ports[1]
-            ))
-        };
+        let describe =
+            |(Greeting { process, ports, .. }, _): &(Greeting, Line)| match ports.is_empty() {
+                true => format!("process {process}, for clients only"),
+                false => printable(&format!("process {process} on {}", ports.join(" and "))),
+            };
         Vec::from_iter(daemons.iter().map(describe)).join("; ")
     };
     if fitting.len() > 1 {

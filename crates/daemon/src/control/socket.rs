@@ -13,7 +13,7 @@ use super::door::{Door, Line, PATIENCE};
 use super::wire::{self, Greeting, PREFIX, Question, VERSION};
 use crate::clients::peer_user;
 
-pub(super) fn open(ports: [String; 2], daemon: Handle) -> io::Result<Door> {
+pub(super) fn open(ports: Vec<String>, daemon: Handle) -> io::Result<Door> {
     // Anyone can take an abstract name, so it must not be one that they could guess.
     let name = format!("{PREFIX}{:016x}", RandomState::new().hash_one(()));
     let listener = UnixListener::bind_addr(&SocketAddr::from_abstract_name(name)?)?;

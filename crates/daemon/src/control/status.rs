@@ -37,6 +37,8 @@ pub struct Summary {
     pub classes: u32,
     /// How many of them have metrics of their own.
     pub metered_classes: usize,
+    /// How many clients are connected, if it takes any.
+    pub clients: Option<usize>,
     /// The directions that are shaped.
     pub lanes: Vec<Lane>,
     /// The two ends.

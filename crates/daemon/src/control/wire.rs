@@ -22,7 +22,8 @@ const LONGEST: usize = 1 << 20;
 pub(super) struct Greeting {
     pub version: String,
     pub process: u32,
-    pub ports: [String; 2],
+    /// There are none if it serves only clients.
+    pub ports: Vec<String>,
 }
 
 #[derive(Serialize, Deserialize)]
