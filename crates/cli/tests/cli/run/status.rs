@@ -81,7 +81,7 @@ fn daemons_on_other_ports_and_in_other_namespaces_are_told_apart() {
             .unwrap_err()
             .contains("no fairwire is running")
     );
-    for (own, far) in [("wan1", "a"), ("lan1", "b")] {
+    for (own, far) in [("wan1", "eth0"), ("lan1", "eth1")] {
         veth((&rig.middle, own), (&spare, far), "");
     }
     let first = rig.start("af-packet", "rate = '1mbit'");
