@@ -3,7 +3,7 @@
 use std::mem::{replace, take};
 
 use super::cursor::Cursor;
-use super::grammar::DECLARERS;
+use super::simple::DECLARERS;
 use super::syntax::{Command, Part, Simple};
 use super::value::{Field, Key};
 use super::{Call, Jump, Outcome, Shell, test, text};
@@ -175,12 +175,17 @@ impl Shell<'_> {
             unsure: self.unsure,
         };
         let status = (self.programs)(call, self.notes)?;
+        if status == Some(true) {
+            self.refund();
+        }
         self.print(Field::open(self.at))?;
         Ok(status)
     }
 
     fn print(&mut self, mut piece: Field) -> Outcome<()> {
-        self.spend(piece.known.len())?;
+        if self.output.is_some() {
+            self.keep(&piece)?;
+        }
         if self.unsure.is_some() {
             piece.share_doubt(&Field::open(0));
         }

@@ -107,9 +107,10 @@ impl Shell<'_> {
         if self.unsure.is_some() || matches!(value.doubt, Some(Doubt::Open(None))) {
             value.doubt = Some(Doubt::Open(Some(name.into())));
         }
-        let (work, (array, copied)) = (value.known.len() + STEP, self.variables.change(name));
+        self.keep(&value)?;
+        let (array, copied) = self.variables.change(name);
         array.insert(key, value);
-        Ok(self.spend(work + copied)?)
+        Ok(self.spend(copied)?)
     }
 
     fn key(&mut self, name: &str, index: Option<&Word>) -> Outcome<Option<Key>> {

@@ -20,11 +20,11 @@ pub(super) fn test(fields: &[Field], has_patterns: bool) -> Status {
 
 /// One status that is `decisive` settles it, however open the others are.
 fn decide(statuses: impl Iterator<Item = Status>, decisive: bool) -> Status {
-    statuses.fold(Some(!decisive), |sum, status| match (sum, status) {
-        _ if sum == Some(decisive) || status == Some(decisive) => Some(decisive),
-        (Some(_), Some(_)) => Some(!decisive),
-        _ => None,
-    })
+    let statuses: Vec<Status> = statuses.collect();
+    match statuses.contains(&Some(decisive)) {
+        true => Some(decisive),
+        false => (!statuses.contains(&None)).then_some(!decisive),
+    }
 }
 
 fn single(fields: &[Field], has_patterns: bool) -> Status {

@@ -205,6 +205,10 @@ impl<'a> Arguments<'a> {
         Problem::new(self.at(), message)
     }
 
+    pub fn unknown(&self, kind: &str) -> Problem {
+        self.unsupported(&format!("fairwire has no such option of {kind}"))
+    }
+
     /// About the latest word.
     pub fn unsupported(&self, advice: &str) -> Problem {
         self.problem(format!(

@@ -3,7 +3,7 @@
 use super::TcOptions;
 use super::arguments::{Arguments, abbreviates};
 use super::device::{Deletion, Device};
-use super::{filter, qdisc};
+use super::{class, filter, qdisc};
 use crate::endpoint;
 use crate::import::notes::Notes;
 use crate::import::shell::{Call, Field, Status};
@@ -207,8 +207,8 @@ impl<'a> Reader<'a> {
         own.apply_deletions();
         let may_exist = !is(&["add"]);
         match kind {
-            Object::Qdisc => qdisc::add_qdisc(own, &mut arguments, may_exist),
-            Object::Class => qdisc::add_class(own, &mut arguments, may_exist),
+            Object::Qdisc => qdisc::add(own, &mut arguments, may_exist),
+            Object::Class => class::add(own, &mut arguments, may_exist),
             Object::Filter => filter::add(own, &mut arguments, may_exist),
         }?;
         Ok(Some(true))

@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashMap};
 use fairwire_sched::Overhead;
 
 use super::arguments::Handle;
-use super::filter::{Chain, Tables};
+use super::chain::{Chain, Tables};
 use crate::import::plan::Queue;
 
 pub(super) struct Device {

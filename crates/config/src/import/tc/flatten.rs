@@ -4,8 +4,8 @@ use std::collections::HashMap;
 use std::rc::Rc;
 
 use super::arguments::Handle;
+use super::chain::{Chain, Filter};
 use super::device::{Device, Discipline, Qdisc};
-use super::filter::{Chain, Filter};
 use super::region::{Family, Region};
 use super::selector::{Key, Selector};
 use super::tree::Tree;

@@ -3,7 +3,7 @@
 use fairwire_packet::Ports;
 
 use super::arguments::{Arguments, hexadecimal, number};
-use super::region::{Family, Region};
+use super::region::{ADVICE, Family, Region};
 use super::selector;
 use crate::fields;
 use crate::source::Problem;
@@ -57,8 +57,7 @@ pub(super) fn key(
             region.family = Some(arguments.parse("ip or ipv6", Family::named)?)
         }
         _ => {
-            return Err(arguments
-                .unsupported("rules match addresses, ports, protocol, DSCP, VLAN, MAC and mark"));
+            return Err(arguments.unsupported(ADVICE));
         }
     }
     Ok(())

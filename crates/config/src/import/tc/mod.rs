@@ -1,17 +1,21 @@
 //! Scripts of `tc` commands.
 //!
-//! 1. `command` picks tc's commands out of the script, and `qdisc` and `filter` apply them to a
-//!    `device`, as the kernel would.
+//! 1. `command` picks tc's commands out of the script, and `qdisc`, `class` and `filter` apply them
+//!    to a `device`, as the kernel would.
 //! 2. `tree` makes classes of its qdiscs and classes.
 //! 3. `flatten` turns its chains and hash tables into one list in which the first match wins.
 //! 4. `order` finds how many of those must be numbered for our rules to choose alike.
 
+mod accounting;
 mod arguments;
+mod chain;
+mod class;
 mod command;
 mod device;
 mod filter;
 mod flatten;
 mod flower;
+mod header;
 mod order;
 mod qdisc;
 mod region;

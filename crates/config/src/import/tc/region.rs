@@ -12,6 +12,9 @@ use crate::source::Problem;
 pub(super) const SRC: usize = 0;
 pub(super) const DST: usize = 1;
 
+/// For a match that no rule can express.
+pub(super) const ADVICE: &str = "rules match addresses, ports, protocol, DSCP, VLAN, MAC and mark";
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Family {
     V4,

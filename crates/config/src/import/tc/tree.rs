@@ -13,6 +13,8 @@ use crate::source::Problem;
 
 const MIXED_PRIORITIES: &str = "HTB compares the `prio` of leaves across the tree, and fairwire \
     among siblings: this class borrows at the best priority below it";
+const TOP_CLASS: &str =
+    "a class at the top of HTB has nobody to borrow from, so its `rate` is its maximum";
 const SUMMED_QUANTA: &str = "HTB lends to leaves, and fairwire to siblings: this class weighs \
     the sum of the quanta below it, which agrees while all those leaves borrow";
 
@@ -248,7 +250,7 @@ impl Tree {
         let is_htb = matches!(qdisc.discipline, Discipline::Htb { .. });
         if is_htb {
             if class.parent.is_none() && ceil > rate {
-                notes.say(class.at, "a class at the top of HTB has nobody to borrow from, so its `rate` is its maximum");
+                notes.say(class.at, TOP_CLASS);
                 ceil = rate;
             }
             self.nodes[node].class.min = [rate; 2];
