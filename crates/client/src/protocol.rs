@@ -20,7 +20,9 @@ use std::io::{self, IoSlice, IoSliceMut};
 use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
-use fairwire_arbiter::guest::{Layout, Mode, Offer, Shape};
+pub use fairwire_arbiter::guest::{Mode, Offer};
+
+use fairwire_arbiter::guest::{Layout, Shape};
 use rustix::io::Errno;
 use rustix::net::{self, AddressFamily, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags};
 use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags, SocketFlags, SocketType};

@@ -15,6 +15,9 @@ use crate::{Error, cores};
 
 /// What the two kinds of client have in common.
 trait Asker {
+    /// The length to ask for. Both kinds are charged alike, so that the scheduler does the same work.
+    const LEN: u32;
+
     fn ask(&mut self, request: Request) -> bool;
     fn ask_all(&mut self, requests: impl Iterator<Item = Request>) -> usize;
     fn take(&mut self, reply: impl FnMut(Reply)) -> usize;
@@ -22,6 +25,9 @@ trait Asker {
 }
 
 impl Asker for Client {
+    /// With Ethernet's overhead.
+    const LEN: u32 = LEN as u32 + 24;
+
     #[inline(always)]
     fn ask(&mut self, request: Request) -> bool {
         self.send(request).is_ok()
@@ -43,6 +49,8 @@ impl Asker for Client {
 }
 
 impl Asker for Grants {
+    const LEN: u32 = LEN as u32;
+
     #[inline(always)]
     fn ask(&mut self, request: Request) -> bool {
         self.send(request).is_ok()
@@ -122,8 +130,8 @@ fn circulate(client: &mut impl Asker, args: &Args) -> Result<f64, Error> {
 }
 
 #[inline]
-fn send(client: &mut impl Asker, handles: &[u32], batch: usize) -> Result<(), Error> {
-    let request = |&handle: &u32| Request::new(handle, LEN as u32).ok();
+fn send<A: Asker>(client: &mut A, handles: &[u32], batch: usize) -> Result<(), Error> {
+    let request = |&handle: &u32| Request::new(handle, A::LEN).ok();
     let is_sent = match batch {
         1 => handles
             .iter()

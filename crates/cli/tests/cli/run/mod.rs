@@ -1,6 +1,7 @@
 //! `fairwire run`, end to end, between veth pairs in private namespaces.
 
 mod bridge;
+mod clients;
 mod egress;
 mod fail_open;
 mod lifecycle;
