@@ -8,6 +8,12 @@ use fairwire_metronome::clock;
 
 use crate::{READ_INTERVAL, SPIN};
 
+/// A scan of thousands of requests lasts longer than [`SPIN`], and waking its sender would cost both
+/// sides a system call each time. So each packet earns a little more spinning, up to a limit. Both
+/// are in nanoseconds.
+const EARNED_BY_PACKET: u64 = 50;
+const MOST_EARNED: u64 = 200_000;
+
 #[derive(Clone)]
 enum Signal {
     Thread(Arc<Alarm>),
@@ -66,6 +72,9 @@ pub(crate) struct Sleeper {
     bell: Bell,
     limit: ReadLimit,
     parked: bool,
+    /// The count of packets at the last wait, and what is left of what they have earned.
+    progress: usize,
+    earned: u64,
 }
 
 impl Sleeper {
@@ -74,12 +83,24 @@ impl Sleeper {
             bell,
             limit: ReadLimit::new(READ_INTERVAL),
             parked: false,
+            progress: 0,
+            earned: 0,
         }
     }
 
     /// Waits until `is_ready` or the time is up. It spins briefly before it blocks, unless the last
-    /// wait shows that spinning is in vain. False if the arbiter's process has gone.
-    pub fn wait(&mut self, timeout: Duration, mut is_ready: impl FnMut() -> bool) -> bool {
+    /// wait shows that spinning is in vain. `progress` counts the caller's packets. False if the
+    /// arbiter's process has gone.
+    pub fn wait(
+        &mut self,
+        timeout: Duration,
+        progress: usize,
+        mut is_ready: impl FnMut() -> bool,
+    ) -> bool {
+        let packets = progress.wrapping_sub(std::mem::replace(&mut self.progress, progress));
+        let earned = (packets as u64).saturating_mul(EARNED_BY_PACKET);
+        self.earned = self.earned.saturating_add(earned).min(MOST_EARNED);
+        let spin = SPIN + self.earned;
         let start = self.limit.wait(clock::now);
         let deadline = start.saturating_add(clock::nanos(timeout));
         let mut now = start;
@@ -88,12 +109,13 @@ impl Sleeper {
             match &self.bell.signal {
                 Signal::Thread(alarm) if self.parked => alarm.wait(Some(left)),
                 Signal::Process(wire) if self.parked && !wire.wait(left) => return false,
-                _ if now - start >= SPIN => self.park(),
+                _ if now - start >= spin => self.park(),
                 _ => {}
             }
             now = self.limit.wait(clock::now);
         }
-        if self.parked && now - start < SPIN {
+        self.earned = self.earned.saturating_sub(now - start);
+        if self.parked && now - start < spin {
             self.parked = false;
             self.bell.parked.set(false);
         }

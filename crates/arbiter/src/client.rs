@@ -180,7 +180,8 @@ impl Client {
         };
         let is_remote = matches!(self.link, Link::Wire(_));
         let (status, mailbox, replies) = (&self.status, &mut self.mailbox, self.replies.as_ref());
-        if !sleeper.wait(timeout, || {
+        let progress = replies.map_or(mailbox.position(), Inbox::position);
+        if !sleeper.wait(timeout, progress, || {
             is_remote && !status.is_open() || has_come(replies, mailbox)
         }) {
             status.close();

@@ -96,7 +96,8 @@ impl Dispatcher {
     /// Waits for a packet, for `timeout` at most: it spins briefly, then blocks. Returns false
     /// once the sink has been dropped and every packet received.
     pub fn wait(&mut self, timeout: Duration) -> bool {
-        self.sleeper.wait(timeout, || self.inbox.has_news());
+        self.sleeper
+            .wait(timeout, self.inbox.position(), || self.inbox.has_news());
         !self.inbox.is_finished()
     }
 }

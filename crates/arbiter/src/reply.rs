@@ -215,6 +215,11 @@ impl Inbox {
         self.rest().is_some_and(<[_]>::is_empty)
     }
 
+    /// How many words have been read. The count wraps.
+    pub fn position(&self) -> usize {
+        self.consumer.position()
+    }
+
     /// Whether the mailbox holds no reply.
     #[inline]
     pub fn is_empty(&self) -> bool {
