@@ -105,7 +105,11 @@ impl Config {
         let clients = clients.finish(&layout)?;
         let trees = policy::trees(&wire, &classes, &layout)?;
         warnings.of_marks(rules.first_mark, &link);
-        warnings.of_classes(&classes, &layout, &trees);
+        // A client names its class, and needs no rule.
+        if clients.is_none() {
+            warnings.of_unreachable(&classes, &layout);
+        }
+        warnings.of_minimums(&classes, &layout, &trees);
         // Each stage frees what it has used up, which keeps the peak of a large file low.
         drop(classes);
 

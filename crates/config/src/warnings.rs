@@ -45,7 +45,7 @@ impl Warnings {
         }
     }
 
-    pub fn of_classes(&mut self, classes: &Classes, layout: &Layout, trees: &[Tree; 2]) {
+    pub fn of_unreachable(&mut self, classes: &Classes, layout: &Layout) {
         self.of_this_kind = 0;
         for (class, &id) in classes.list.iter().zip(&layout.ids) {
             if !class.has_rules && !layout.has_children(id) && id != layout.default {
@@ -55,6 +55,9 @@ impl Warnings {
                 });
             }
         }
+    }
+
+    pub fn of_minimums(&mut self, classes: &Classes, layout: &Layout, trees: &[Tree; 2]) {
         self.of_this_kind = 0;
         let [down, up] = trees.each_ref().map(shortfalls);
         for (direction, own, other) in [(Direction::Down, &down, &up), (Direction::Up, &up, &down)]
