@@ -13,6 +13,7 @@ mod load;
 mod logging;
 mod manual;
 mod outline;
+mod privileges;
 mod reload;
 mod report;
 mod run;

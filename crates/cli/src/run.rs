@@ -13,7 +13,7 @@ use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 
 use crate::report::{Report, Row};
-use crate::{load, status};
+use crate::{load, privileges, status};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -29,6 +29,7 @@ pub fn run(args: Args, report: &mut Report) -> anyhow::Result<()> {
     let shaper = Shaper::open(&config)?;
     let threads = shaper.threads();
     let mut daemon = Daemon::new(shaper, config, &args.config, inbox)?;
+    privileges::reduce(daemon.config(), &args.config);
     tracing::info!("shaping {} on {threads} thread(s)", task(daemon.config()));
 
     daemon.serve()?;
