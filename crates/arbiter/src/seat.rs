@@ -1,20 +1,21 @@
-//! What the arbiter keeps for one client, and how it reads that client's mailbox.
+//! What the arbiter keeps for one client.
 
-use std::convert::identity;
+mod reading;
+
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 
-use fairwire_mailbox::{Consumer, Fences, LINE};
-use fairwire_sched::{ClassId, Dropped, Nanos, Packet, Scheduler};
+use fairwire_mailbox::{Consumer, Fences};
+use fairwire_sched::{ClassId, Dropped, Packet, Scheduler};
 
 use crate::bundle::Bundles;
 use crate::guest::Visit;
 use crate::options::Feeds;
 use crate::reply::Outbox;
-use crate::request::{FlowSlot, Slot};
+use crate::request::Slot;
 use crate::status::Status;
 use crate::ticket::{ClientId, Ticket};
-use crate::token::{Token, Tokens, renamed};
-use crate::{Heirs, Options, Sink};
+use crate::token::{Token, Tokens};
+use crate::{Heirs, Options};
 
 /// The scheduler, and what goes with it when requests are collected.
 pub(crate) struct Queues {
@@ -247,95 +248,5 @@ impl Seat {
             self.status.backed_up.store(backed_up.into(), Relaxed);
         }
         backed_up
-    }
-
-    /// Starts to fetch as much of the mailbox as was filled last time, and a little more.
-    #[inline]
-    pub fn prefetch(&self) {
-        self.mailbox.prefetch(if self.expected == 0 {
-            1
-        } else {
-            self.expected + LINE
-        });
-    }
-
-    /// Moves up to `max` requests from the mailbox to the scheduler, and returns how many.
-    #[inline]
-    pub fn collect(
-        &mut self,
-        now: Nanos,
-        max: usize,
-        queues: &mut Queues,
-        sink: &mut impl Sink,
-    ) -> usize {
-        let Some(mut guest) = self.guest.take() else {
-            return self.collect_charging(now, max, queues, identity);
-        };
-        let count = guest.collect(self, now, max, queues, sink);
-        self.guest = Some(guest);
-        count
-    }
-
-    /// The same, with `charge` to turn each request's length into the packet's.
-    #[inline]
-    pub fn collect_charging(
-        &mut self,
-        now: Nanos,
-        max: usize,
-        queues: &mut Queues,
-        charge: impl Fn(u32) -> u32 + Copy,
-    ) -> usize {
-        let (Some(token), false) = (self.token, self.with_flows) else {
-            self.stage(max, &mut queues.staged, charge);
-            return self.enqueue_staged(now, queues);
-        };
-        let decoder = self.decoder;
-        self.expected = self.mailbox.take(max, |words| {
-            let packet =
-                move |slot: Slot| decoder.packet(slot, token.for_packet(slot.handle()), charge);
-            (queues.scheduler).enqueue(now, words.map(Slot).map(packet), &mut queues.dropped);
-        });
-        self.expected
-    }
-
-    /// Moves the staged requests, which are this client's, to the scheduler. Returns how many.
-    pub fn enqueue_staged(&mut self, now: Nanos, queues: &mut Queues) -> usize {
-        let count = queues.staged.len();
-        if count == 0 {
-            return 0;
-        }
-        if self.options.aggregate > 0 {
-            (queues.bundles).merge(&mut queues.staged, self.options.aggregate);
-        }
-        let packets = queues.staged.drain(..).map(|packet| match self.token {
-            Some(token) => renamed(packet, token.for_packet(packet.handle.handle())),
-            None => renamed(packet, queues.tokens.store(packet.handle)),
-        });
-        queues.scheduler.enqueue(now, packets, &mut queues.dropped);
-        count
-    }
-
-    /// Moves up to `max` requests from the mailbox to `staged`.
-    #[inline(never)]
-    pub fn stage(
-        &mut self,
-        max: usize,
-        staged: &mut Vec<Packet<Ticket>>,
-        charge: impl Fn(u32) -> u32 + Copy,
-    ) {
-        let (decoder, ticket) = (self.decoder, self.ticket);
-        let packet = |slot: Slot| decoder.packet(slot, ticket.for_packet(slot.handle()), charge);
-        let words = max << usize::from(self.with_flows);
-        self.expected = self.mailbox.take(words, |words| {
-            if !self.with_flows {
-                return staged.extend(words.map(Slot).map(packet));
-            }
-            for word in words {
-                match self.half.take() {
-                    None => self.half = Some(Slot(word)),
-                    Some(slot) => staged.push(FlowSlot(word).onto(packet(slot))),
-                }
-            }
-        });
     }
 }

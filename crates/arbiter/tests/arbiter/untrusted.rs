@@ -5,6 +5,7 @@ use std::os::unix::fs::{FileExt, MetadataExt};
 
 use fairwire_arbiter::guest::Mode;
 use fairwire_arbiter::sched::{ClassId, Queue};
+use rustix::fs::FallocateFlags;
 
 use crate::guests::{Copier, MAX_LEN, host};
 use crate::*;
@@ -17,9 +18,14 @@ fn slot(handle: u64, len: u64, class: u64) -> [u8; 8] {
     (handle | len << 23 | class << 43).to_ne_bytes()
 }
 
-/// Overwrites a stretch of memory with noise, zeros, ones, or requests that are nearly right.
+/// Overwrites a stretch of memory with noise, zeros, ones, or requests that are nearly right. Now
+/// and then it first gives all the pages back to the system.
 fn scribble(memory: &File, rng: &mut fastrand::Rng) {
     let words = memory.metadata().unwrap().len() / 8;
+    if rng.u8(..50) == 0 {
+        let hole = FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE;
+        rustix::fs::fallocate(memory, hole, 0, 8 * words).unwrap();
+    }
     let (start, kind) = (rng.u64(..200), rng.u8(..5));
     let word = |_| match kind {
         0 => rng.u64(..).to_ne_bytes(),
