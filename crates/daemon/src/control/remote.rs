@@ -86,9 +86,10 @@ impl Remote {
 
         let classes = wire::receive_bytes(&mut self.0, LONGEST_CLASSES)?;
         let status = Status { summary, classes };
-        let classes = status.classes_backwards();
-        let plain = classes.take_while(|class| !class.name.contains(char::is_control));
-        if plain.count() != status.summary.classes as usize {
+        let plain = status.classes_backwards().try_fold(0, |count, class| {
+            (!class.name.contains(char::is_control)).then_some(count + 1)
+        });
+        if plain != Some(status.summary.classes) {
             return Err(wire::garbled("its classes cannot be read").into());
         }
         Ok(status)

@@ -4,6 +4,7 @@ mod bounds;
 mod classes;
 mod clients;
 mod floods;
+mod impostor;
 mod lane;
 mod link;
 mod naming;
