@@ -115,7 +115,7 @@ fn reload_under_load(seed: u64, reloads: usize, queues: &[&str]) -> u64 {
 
     let (account, totals) = (outlet.account(), outlet.totals());
     assert!(deepest > 500, "a backlog takes several scans to move");
-    assert_eq!(account.entered, offered.iter().sum::<u32>().into());
+    assert_eq!(account.entered, u64::from(offered.iter().sum::<u32>()));
     assert_eq!((totals.packets, totals.drops), (sent, account.dropped));
     assert_eq!(totals.bytes, 1000 * sent);
     drop((outlet, intakes));
