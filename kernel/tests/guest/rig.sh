@@ -50,7 +50,7 @@ eventually() {
     done
 }
 
-# For what a pause of the whole machine can spoil. The command runs without set -e.
+# For what a pause of the whole machine can spoil. The command runs without set -e, and sees $try.
 within_tries() {
     local try
     for try in {1..10}; do
@@ -123,7 +123,7 @@ classes() {
         for options in "${@:2}"; do
             n=$((n + 1))
             echo "class add dev near parent 2: classid 2:$n $kind $options"
-            echo "qdisc add dev near parent 2:$n pfifo limit 300"
+            echo "qdisc add dev near parent 2:$n pfifo limit 200"
             echo "filter add dev near parent 2: protocol ip prio 1 u32" \
                 "match ip ${BY:-sport} $((5000 + n)) 0xffff flowid 2:$n"
         done

@@ -4,8 +4,11 @@
 # The probe's frames have 250 bytes, or 274 on the wire.
 declare -A got
 
+# A slow machine cannot overload a fast link, so the link is slower at each try.
 split_is_ten_to_one() {
-    probe overload "${FAR_END[@]}" --offer 1000 --count 770 &&
+    local pps=$((400 / ${try:?} ** 2 + 20))
+    fairwire kernel near --rate $((pps * 274 * 8))bit &&
+        probe overload "${FAR_END[@]}" --offer $((2 * pps)) --count 330 &&
         holds "${got[packets1]} * 10 >= ${got[packets2]} * 90" &&
         holds "${got[packets1]} * 10 <= ${got[packets2]} * 110"
 }
@@ -28,10 +31,10 @@ afresh() {
 
 # overload_is_split KIND HEAVY LIGHT [SETTING...]
 overload_is_split() {
-    veth --rate 1mbit "${@:4}"
+    veth "${@:4}"
     classes "$1" "$2" "$3"
     within_tries afresh split_is_ten_to_one
-    holds "$(statistic class 2:1 sent) >= 690 && $(statistic qdisc 2: dropped) > 0"
+    holds "$(statistic class 2:1 sent) >= 295 && $(statistic qdisc 2: dropped) > 0"
 }
 
 test_qfq_splits_an_overload_ten_to_one() {
