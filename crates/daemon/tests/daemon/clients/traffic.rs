@@ -173,10 +173,13 @@ fn clients_keep_their_classes_and_lose_no_frame_while_reloads_renumber_them() {
             10_000
         });
         let grants = scope.spawn(|| {
-            let newcomers = (0..).take_while(|_| !is_done.load(Relaxed));
+            let mut newcomers = 0;
+            // Fewer than a user may have, however late their seats are freed.
+            while newcomers < 1000 && !is_done.load(Relaxed) {
+                ask(&mut Grants::connect(&options).unwrap(), 100).unwrap();
+                newcomers += 1;
+            }
             newcomers
-                .map(|_| ask(&mut Grants::connect(&options).unwrap(), 100).unwrap())
-                .count()
         });
         for round in (0..).take_while(|_| !frames.is_finished()) {
             let others = (0..round % 4).map(|index| format!("[[class]]\nname = 'c{index}'\n"));
