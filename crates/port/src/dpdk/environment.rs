@@ -15,8 +15,8 @@ pub(super) const SLOTS: [u16; 2] = [2048, 1024];
 const MOST_QUEUES: u16 = 64;
 
 /// A thread's cache of mbufs may grow to half as much again.
-const CACHED: u32 = 256;
-const THREADS: u32 = 32;
+const CACHED: u32 = 512;
+const THREADS: u32 = 24;
 
 /// In megabytes. Only what the mbufs need is ever touched.
 const MEMORY_WITHOUT_HUGE_PAGES: &str = "1024";

@@ -80,14 +80,18 @@ int fairwire_dpdk_find(const char *name, struct device *device)
 	return error;
 }
 
-/* Makes the one pool of mbufs, in the memory that is nearest to `port`. */
+/* Makes the one pool of mbufs, in the memory that is nearest to `port` if there is room.
+ * A stack hands out the mbufs that are still in the CPU's cache. DPDK's usual ring would go through
+ * all of them in turn, and most are there only for a backlog. */
 int fairwire_dpdk_make_mbufs(uint32_t count, uint32_t cached, uint16_t port)
 {
-	mbufs = rte_pktmbuf_pool_create("fairwire", count, cached, 0, RTE_MBUF_DEFAULT_BUF_SIZE,
-					rte_eth_dev_socket_id(port));
-	if (!mbufs)
-		mbufs = rte_pktmbuf_pool_create("fairwire", count, cached, 0,
-						RTE_MBUF_DEFAULT_BUF_SIZE, SOCKET_ID_ANY);
+	const int nodes[] = {rte_eth_dev_socket_id(port), SOCKET_ID_ANY};
+	const char *kinds[] = {"stack", NULL};
+
+	for (unsigned i = 0; !mbufs && i < 4; i++)
+		mbufs = rte_pktmbuf_pool_create_by_ops("fairwire", count, cached, 0,
+						       RTE_MBUF_DEFAULT_BUF_SIZE, nodes[i % 2],
+						       kinds[i / 2]);
 	return mbufs ? 0 : -rte_errno;
 }
 
