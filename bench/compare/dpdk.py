@@ -1,7 +1,7 @@
-"""`fairwire run` between two of DPDK's virtual devices, against the same forwarder on rte_sched.
+"""`fairwire run` between two of DPDK's virtual devices, against the same forwarder on rte_sched."""
 
-net_pcap replays 64-byte frames of 64 classes as fast as they are taken, and net_null frees what is
-sent. Each program has one CPU, the same, and the devices' work is part of its own."""
+# net_pcap replays 64-byte frames of 64 classes as fast as they are taken, and net_null frees what
+# is sent. Each program has one CPU, the same, and the devices' work is part of its own.
 
 import json
 import signal
@@ -64,10 +64,10 @@ def ours(tools: Tools, source: str, cpu: int, algorithm: str, queue: str) -> Res
     return {"mpps": sum(sent) / seconds / 1e6}
 
 
-def theirs(tools: Tools, source: str, cpu: int) -> Result:
+def theirs(tools: Tools, source: str, cpu: int, scheduler: str) -> Result:
     peer = ("taskset", "--cpu-list", cpu, tools.dpdk("forward_peer"))
     options = ("--from", source, "--to", SINK, "--classes", CLASSES, "--seconds", tools.seconds)
-    return tools.run(*peer, *options)[0]
+    return tools.run(*peer, *options, "--scheduler", scheduler)[0]
 
 
 def rows(tools: Tools) -> Iterator[Row]:
@@ -79,7 +79,8 @@ def rows(tools: Tools) -> Iterator[Row]:
         runs: dict[str, Callable[[], Result]] = {
             ", ".join(it): partial(ours, tools, source, cpu, *it) for it in SETTINGS
         }
-        results = tools.alternate({**runs, "peer": partial(theirs, tools, source, cpu)})
+        peers = {it: partial(theirs, tools, source, cpu, it) for it in ("rte_sched", "none")}
+        results = tools.alternate({**runs, **peers})
     for index, name in enumerate(runs):
         yield Row(
             f"DPDK devices, {CLASSES} classes, {name}, one core",
@@ -87,6 +88,7 @@ def rows(tools: Tools) -> Iterator[Row]:
             median(results[name]),
             "Mpps",
             "rte_sched",
-            median(results["peer"]),
+            median(results["rte_sched"]),
             at_least=None if index else 2,
         )
+    yield Row("the same devices with no scheduler", "in memory", median(results["none"]), "Mpps")

@@ -1,7 +1,7 @@
-"""`fairwire run` between two memif ports, against dpdk-testpmd forwarding unshaped in its place.
+"""`fairwire run` between two memif ports, against dpdk-testpmd forwarding unshaped in its place."""
 
-On one CPU another dpdk-testpmd floods both ports with 64-byte frames of 64 flows, and counts what
-comes back. The forwarder has the other CPU. fairwire has QFQ+, and a class for each flow."""
+# On one CPU another dpdk-testpmd floods both ports with 64-byte frames of 64 flows, and counts what
+# comes back. The forwarder has the other CPU. fairwire has QFQ+, and a class for each flow.
 
 import re
 import subprocess

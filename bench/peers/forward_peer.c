@@ -4,6 +4,8 @@
  * Each class is a pipe, found by one subtraction from the IPv4 destination, which
  * is the least that any classifier could do. The shapers are opened wide, so
  * that the CPU is the only limit. Only packets that the second device takes count.
+ *
+ * With --scheduler none, packets go straight out: that is what the devices cost.
  */
 #include "peer.h"
 
@@ -16,7 +18,7 @@
 #define FIRST_ADDRESS RTE_IPV4(10, 253, 0, 0)
 #define DEVICE_BURST 32u
 
-static const char *from = "", *to = "";
+static const char *from = "", *to = "", *kind = "rte_sched";
 static unsigned classes = 64;
 static unsigned burst = 256;
 static unsigned backlog = 1024;
@@ -59,6 +61,7 @@ int main(int argc, char **argv)
 	const struct option_spec options[] = {
 		{"--from", .text = &from},
 		{"--to", .text = &to},
+		{"--scheduler", .text = &kind},
 		{"--classes", .count = &classes},
 		{"--burst", .count = &burst},
 		{"--backlog", .count = &backlog},
@@ -67,7 +70,12 @@ int main(int argc, char **argv)
 	};
 
 	parse_options(argc, argv, options,
-		      "--from DEVICE --to DEVICE [--classes N] [--burst N] [--backlog N] [--seconds S]");
+		      "--from DEVICE --to DEVICE [--scheduler rte_sched|none]\n"
+		      "  [--classes N] [--burst N] [--backlog N] [--seconds S]");
+
+	const bool schedules = strcmp(kind, "none") != 0;
+
+	REQUIRE(!schedules || strcmp(kind, "rte_sched") == 0, "unknown scheduler %s", kind);
 	REQUIRE(burst >= DEVICE_BURST && burst <= MAX_BURST, "--burst is from %u to %d",
 		DEVICE_BURST, MAX_BURST);
 	start_eal(1, NULL);
@@ -90,18 +98,20 @@ int main(int argc, char **argv)
 	while (meter_running(&meter, sent)) {
 		unsigned n = receive(batch, tags);
 
-		enqueue_all(scheduler, batch, n);
-		queued += n;
-		/* rte_sched is faster with a backlog, so it is given one. */
-		if (queued < backlog)
-			continue;
-		n = dequeue_burst(scheduler, batch, RTE_MIN(burst, queued));
+		if (schedules) {
+			enqueue_all(scheduler, batch, n);
+			queued += n;
+			/* rte_sched is faster with a backlog, so it is given one. */
+			if (queued < backlog)
+				continue;
+			n = dequeue_burst(scheduler, batch, RTE_MIN(burst, queued));
+			queued -= n;
+		}
 		REQUIRE(rte_eth_tx_burst(1, 0, batch, n) == n, "the device refused a packet");
-		queued -= n;
 		sent += n;
 	}
 
-	printf("{\"peer\":\"rte_sched\",\"classes\":%u,\"burst\":%u,\"backlog\":%u,", classes, burst,
+	printf("{\"peer\":\"%s\",\"classes\":%u,\"burst\":%u,\"backlog\":%u,", kind, classes, burst,
 	       backlog);
 	print_rate(meter.per_second);
 	return 0;
