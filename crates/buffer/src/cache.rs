@@ -52,7 +52,7 @@ impl Cache {
     }
 
     /// Frees a frame, whichever thread or pool it came from.
-    #[inline]
+    #[inline(always)]
     pub fn free(&mut self, frame: Frame) {
         if !self.pool.owns(&frame) {
             return drop(frame);
@@ -65,6 +65,7 @@ impl Cache {
     }
 
     /// Returns a shelf's `count` coldest buffers to the pool.
+    #[inline(never)]
     fn give_back(&mut self, shelf: usize, count: usize) {
         let coldest = self.free[shelf].drain(..count);
         self.pool.depot.give(coldest.map(Frame::release));

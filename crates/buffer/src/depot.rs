@@ -71,6 +71,21 @@ impl Depot {
         (parked.swap(false, Ordering::Acquire)).then(|| unsafe { Frame::own(slot) })
     }
 
+    /// # Safety
+    ///
+    /// No other thread claims `handle` meanwhile.
+    #[inline]
+    pub unsafe fn claim_alone(&self, handle: u32) -> Option<Frame> {
+        let slot = self.slot(handle as usize)?;
+        // SAFETY: as in `claim`.
+        let parked = unsafe { &(*slot.as_ptr()).parked };
+        parked.load(Ordering::Acquire).then(|| {
+            parked.store(false, Ordering::Relaxed);
+            // SAFETY: the frame's last owner gave it up, and nobody else has seen that.
+            unsafe { Frame::own(slot) }
+        })
+    }
+
     /// Moves up to a batch of a shelf's buffers into `frames`.
     pub fn take(self: &Arc<Self>, shelf: usize, frames: &mut Vec<Frame>) {
         let mut stock = self.stock();

@@ -60,6 +60,19 @@ impl Pool {
         self.depot.claim(handle)
     }
 
+    /// Like [`claim`](Self::claim), without the locked instruction that waits for every earlier
+    /// access to memory.
+    ///
+    /// # Safety
+    ///
+    /// No other thread claims `handle` meanwhile.
+    #[inline]
+    #[allow(unsafe_code)]
+    pub unsafe fn claim_alone(&self, handle: u32) -> Option<Frame> {
+        // SAFETY: the caller's promise.
+        unsafe { self.depot.claim_alone(handle) }
+    }
+
     #[inline]
     pub(crate) fn owns(&self, frame: &Frame) -> bool {
         frame.descriptor().depot == Arc::as_ptr(&self.depot)

@@ -89,7 +89,7 @@ impl Outlet {
     }
 
     /// The way in for clients of one class, which only a scan notices. Seat none during a reload.
-    pub fn clients(&self) -> Clients {
+    pub(crate) fn clients(&self) -> Clients {
         self.arbiter.clients()
     }
 

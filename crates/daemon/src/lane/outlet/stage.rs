@@ -120,7 +120,11 @@ impl<W: Watcher> Sink for Dispatch<'_, W> {
         let (ledger, first) = (&*stage.ledger, stage.ready.len());
         for departure in &stage.departures {
             ledger.sent(departure.class, departure.len);
-            let Some(mut frame) = stage.cache.pool().claim(departure.handle) else {
+            #[allow(unsafe_code)]
+            // SAFETY: only the lane's own code makes requests for this sink, each with the one
+            // handle of a frame that it parked, and the arbiter hands a request back once.
+            let frame = unsafe { stage.cache.pool().claim_alone(departure.handle) };
+            let Some(mut frame) = frame else {
                 continue;
             };
             if departure.marked && mark_congestion(&mut frame, Framing::Ethernet) {
