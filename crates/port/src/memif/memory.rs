@@ -191,7 +191,7 @@ impl Ring {
     pub fn read(&self, descriptor: Descriptor, bytes: &mut [u8]) -> Option<()> {
         let from = self.buffer(descriptor, bytes.len())?;
         // SAFETY: the source is mapped, and `bytes` is private. A race can only garble the copy.
-        unsafe { ptr::copy_nonoverlapping(from, bytes.as_mut_ptr(), bytes.len()) };
+        unsafe { copy(from, bytes.as_mut_ptr(), bytes.len()) };
         Some(())
     }
 
@@ -200,7 +200,7 @@ impl Ring {
     pub fn write(&self, descriptor: Descriptor, bytes: &[u8]) -> Option<()> {
         let to = self.buffer(descriptor, bytes.len())?;
         // SAFETY: as in `read`.
-        unsafe { ptr::copy_nonoverlapping(bytes.as_ptr(), to, bytes.len()) };
+        unsafe { copy(bytes.as_ptr(), to, bytes.len()) };
         Some(())
     }
 
@@ -215,6 +215,21 @@ impl Ring {
     pub fn fetch_buffer(&self, descriptor: Descriptor, to_write: bool) {
         if let Some(start) = self.buffer(descriptor, 0) {
             prefetch(start, to_write);
+        }
+    }
+}
+
+/// As [`ptr::copy_nonoverlapping`], but a short frame takes two moves and no call.
+#[inline(always)]
+unsafe fn copy(from: *const u8, to: *mut u8, len: usize) {
+    const HALF: usize = 32;
+    // SAFETY: each move is within the `len` bytes that the caller vouches for.
+    unsafe {
+        if (HALF..=2 * HALF).contains(&len) {
+            ptr::copy_nonoverlapping(from, to, HALF);
+            ptr::copy_nonoverlapping(from.add(len - HALF), to.add(len - HALF), HALF);
+        } else {
+            ptr::copy_nonoverlapping(from, to, len);
         }
     }
 }
