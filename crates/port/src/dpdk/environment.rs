@@ -59,6 +59,14 @@ impl Request {
         prefixes.iter().any(|prefix| self.name.starts_with(prefix))
     }
 
+    /// Whether a card or another process reads its mbufs, which must then be in DPDK's own memory.
+    fn shares_mbufs(&self) -> bool {
+        !self.is_virtual()
+            || ["virtio", "zero-copy"]
+                .iter()
+                .any(|it| self.arguments.contains(it))
+    }
+
     /// How many queues to receive and to send on. A virtual device fills every queue that it was
     /// created with, and a card as many as it is told to spread flows over.
     pub fn queues(&self, device: Device, wanted: usize) -> [u16; 2] {
@@ -109,6 +117,7 @@ fn start(options: &DpdkOptions) -> io::Result<Environment> {
     let mut eal = (starter.join().unwrap_or(Err(io::ErrorKind::Other.into())))
         .map_err(explain(format!("DPDK did not start with `{line}`")))?;
 
+    let is_private = !requests.iter().any(Request::shares_mbufs);
     let (mut devices, mut count) = (Vec::new(), LOANS + THREADS * CACHED * 3 / 2);
     for request in requests {
         let name = &request.name;
@@ -122,7 +131,7 @@ fn start(options: &DpdkOptions) -> io::Result<Environment> {
         devices.push((request.name, device));
     }
     let near = devices.first().map(|&(_, it)| it).unwrap_or_default();
-    let mbufs = eal.make_mbufs(count, CACHED, near);
+    let mbufs = eal.make_mbufs(count, CACHED, near, is_private);
     let mbufs = mbufs.map_err(explain(format!("no memory for {count} mbufs of 2.3 kB")))?;
     Ok(Environment { mbufs, devices })
 }

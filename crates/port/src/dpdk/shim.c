@@ -2,11 +2,13 @@
  * shim.rs declares each function. Those that can fail return a negative errno. */
 #include <pthread.h>
 #include <stdbool.h>
+#include <sys/mman.h>
 
 #include <rte_eal.h>
 #include <rte_errno.h>
 #include <rte_ethdev.h>
 #include <rte_lcore.h>
+#include <rte_malloc.h>
 #include <rte_mbuf.h>
 
 /* As in shim.rs. */
@@ -80,12 +82,35 @@ int fairwire_dpdk_find(const char *name, struct device *device)
 	return error;
 }
 
+/* A heap of transparent huge pages, as a NUMA node's number. On small pages DPDK starts each mbuf
+ * on a page of its own, so that all their headers compete for one set of the CPU's cache. */
+static int transparent_heap(uint32_t mbuf_count)
+{
+	const size_t page = RTE_PGSIZE_2M, per_mbuf = RTE_MBUF_DEFAULT_BUF_SIZE + 512;
+	const size_t pages = mbuf_count * per_mbuf / page + 4;
+	char *memory = aligned_alloc(page, pages * page);
+	rte_iova_t addresses[pages];
+
+	if (!memory)
+		return SOCKET_ID_ANY;
+	madvise(memory, pages * page, MADV_HUGEPAGE);
+	for (size_t i = 0; i < pages; i++)
+		addresses[i] = (uintptr_t)memory + i * page;
+	if (rte_malloc_heap_create("fairwire") == 0 &&
+	    rte_malloc_heap_memory_add("fairwire", memory, pages * page, addresses, pages, page) == 0)
+		return rte_malloc_heap_get_socket("fairwire");
+	free(memory);
+	return SOCKET_ID_ANY;
+}
+
 /* Makes the one pool of mbufs, in the memory that is nearest to `port` if there is room.
  * A stack hands out the mbufs that are still in the CPU's cache. DPDK's usual ring would go through
  * all of them in turn, and most are there only for a backlog. */
-int fairwire_dpdk_make_mbufs(uint32_t count, uint32_t cached, uint16_t port)
+int fairwire_dpdk_make_mbufs(uint32_t count, uint32_t cached, uint16_t port, bool is_private)
 {
-	const int nodes[] = {rte_eth_dev_socket_id(port), SOCKET_ID_ANY};
+	const bool is_transparent = is_private && !rte_eal_has_hugepages();
+	const int nodes[] = {is_transparent ? transparent_heap(count) : rte_eth_dev_socket_id(port),
+			     SOCKET_ID_ANY};
 	const char *kinds[] = {"stack", NULL};
 
 	for (unsigned i = 0; !mbufs && i < 4; i++)

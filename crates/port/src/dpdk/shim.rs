@@ -37,7 +37,7 @@ pub(super) struct Device {
 unsafe extern "C" {
     fn fairwire_dpdk_start(count: c_int, arguments: *mut *mut c_char) -> c_int;
     fn fairwire_dpdk_find(name: *const c_char, device: &mut Device) -> c_int;
-    fn fairwire_dpdk_make_mbufs(count: u32, cached: u32, port: u16) -> c_int;
+    fn fairwire_dpdk_make_mbufs(count: u32, cached: u32, port: u16, is_private: bool) -> c_int;
     fn fairwire_dpdk_open(port: u16, rx: u16, tx: u16, mtu: u16, slots: &mut [u16; 2]) -> c_int;
     fn fairwire_dpdk_close(port: u16);
     fn fairwire_dpdk_is_down(port: u16) -> bool;
@@ -75,9 +75,16 @@ impl Eal {
     }
 
     /// Makes the mbufs that all ports share, with room for `cached` in each thread's cache.
-    pub fn make_mbufs(self, count: u32, cached: u32, near: Device) -> io::Result<Mbufs> {
+    /// They are private if no card and no other process will reach them.
+    pub fn make_mbufs(
+        self,
+        count: u32,
+        cached: u32,
+        near: Device,
+        is_private: bool,
+    ) -> io::Result<Mbufs> {
         // SAFETY: DPDK has started, and this runs once, before any port is open.
-        check(unsafe { fairwire_dpdk_make_mbufs(count, cached, near.port) })?;
+        check(unsafe { fairwire_dpdk_make_mbufs(count, cached, near.port, is_private) })?;
         Ok(Mbufs(Vec::new()))
     }
 }
