@@ -70,7 +70,7 @@ struct LinkRow {
     egress: Option<String>,
     rate_bps: BothWays<u64>,
     algorithm: &'static str,
-    io: String,
+    io: Option<String>,
     overhead_bytes: i32,
     min_frame: u32,
     cells: Option<&'static str>,
@@ -86,7 +86,7 @@ impl LinkRow {
             egress: config.link.egress.clone(),
             rate_bps: BothWays::new(|way| config.policy(way).tree.rate.bits_per_second()),
             algorithm: down.tree.algorithm.name(),
-            io: config.link.io.to_string(),
+            io: config.link.back_end().map(|io| io.to_string()),
             overhead_bytes: down.overhead.bytes,
             min_frame: down.overhead.min_frame,
             cells: match down.overhead.cells {
@@ -109,7 +109,8 @@ impl fmt::Display for LinkRow {
             self.algorithm
         )?;
         if let Some([first, second]) = &self.between {
-            write!(f, "; down is from {first} to {second}, over {}", self.io)?;
+            write!(f, "; down is from {first} to {second}")?;
+            self.io.iter().try_for_each(|io| write!(f, ", over {io}"))?;
         }
         if let Some(interface) = &self.egress {
             write!(f, "; only up is used, for what leaves by {interface}")?;

@@ -41,10 +41,11 @@ pub fn run(args: Args, report: &mut Report) -> anyhow::Result<()> {
 
 fn task(config: &Config) -> String {
     let [down, up] = Direction::BOTH.map(|way| BitRate::from(config.policy(way).tree.rate));
-    let (link, io) = (&config.link, config.link.io);
+    let link = &config.link;
+    let over = (link.back_end()).map_or_else(String::new, |io| format!(" over {io}"));
     match (&link.egress, link.names()) {
         (Some(name), _) => format!("what leaves by {name} at {up},"),
-        (_, Some([from, to])) => format!("{from} to {to} at {down} and back at {up}, over {io}"),
+        (_, Some([from, to])) => format!("{from} to {to} at {down} and back at {up},{over}"),
         (_, None) => format!("for clients at {down} down and {up} up,"),
     }
 }

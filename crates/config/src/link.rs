@@ -99,6 +99,13 @@ impl Link {
         }
     }
 
+    /// The back end, unless neither end is an interface.
+    pub fn back_end(&self) -> Option<Io> {
+        let is_interface = |end: &Endpoint| matches!(end, Endpoint::Interface(_));
+        let applies = (self.between.as_ref()).is_none_or(|ends| ends.iter().any(is_interface));
+        applies.then_some(self.io)
+    }
+
     /// The latency that holds.
     pub fn latency_or_default(&self) -> Duration {
         self.latency.unwrap_or(Settings::DEFAULT_LATENCY)
