@@ -13,7 +13,10 @@ use rustix::thread::{CapabilitySet as Set, CapabilitySets, capabilities, set_cap
 pub fn reduce(config: &Config, file: &Path) {
     // Set-up has succeeded, and a link is better shaped with these than left unshaped.
     match needs(config, file).and_then(threads::keep_only) {
-        Ok(kept) => tracing::debug!("capabilities kept: {kept:?}"),
+        Ok(kept) => {
+            let names = Vec::from_iter(kept.iter_names().map(|(name, _)| name));
+            tracing::debug!("capabilities kept: [{}]", names.join(", "));
+        }
         Err(error) => tracing::warn!("cannot give up the capabilities of set-up: {error}"),
     }
 }
