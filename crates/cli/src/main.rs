@@ -46,7 +46,7 @@ struct Cli {
 enum Command {
     /// Send real traffic through a real shaper, in private namespaces, without root
     Demo(demo::Args),
-    /// Shape the traffic between two interfaces
+    /// Shape the traffic between two ports, or a host's own egress
     Run(run::Args),
     /// Have the running daemon read its configuration again, without losing a packet
     Reload(target::Target),
