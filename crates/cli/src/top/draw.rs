@@ -66,12 +66,12 @@ fn title(summary: &Summary) -> Text<'static> {
     let cpu = summary.threads.iter().map(|thread| thread.cpu).sum();
     let load = (summary.threads.iter().filter_map(|it| it.load)).fold(0.0, f64::max);
     let facts = format!(
-        "  {ports}   up {}   {} classes   CPU {}   load {}   lost at ports {}",
-        figures::uptime(summary.uptime_seconds),
-        summary.classes,
+        "  {ports}  CPU {}  load {}  lost at ports {}  {} classes  up {}",
         figures::percent(cpu),
         figures::percent(load),
         lost.fold(0, u64::saturating_add),
+        summary.classes,
+        figures::uptime(summary.uptime_seconds),
     );
     Text::from_iter(["fairwire".bold(), facts.into()])
 }
@@ -80,15 +80,15 @@ fn link(lane: &Lane) -> Text<'static> {
     let (traffic, colour) = (&lane.traffic, WAYS[lane.direction() as usize]);
     let used = traffic.rate.saturating_mul(1000) / traffic.ceiling.max(1);
     let facts = format!(
-        " {:>11} of {:<11} queued {:<7} dropped {:<9} p99 {}",
+        " {:>11} of {:<11} p99 {:<7} queued {:<6} dropped {}",
         figures::rate(traffic.rate),
         figures::rate(traffic.ceiling),
+        figures::delay(traffic.delays.map(|[.., high]| high)),
         lane.account.queued,
         lane.account.dropped,
-        figures::delay(traffic.delays.map(|[.., high]| high)),
     );
     let name = format!("{:<5}", lane.direction()).fg(colour).bold();
-    let [full, empty] = bar(used, 2 * BAR, colour);
+    let [full, empty] = bar(used, BAR, colour);
     Text::from_iter([name, full, empty, facts.into()])
 }
 
@@ -194,8 +194,11 @@ fn cell(node: &Node, (measure, way): (Measure, usize)) -> Text<'static> {
 /// The part of `width` that is used, given in thousandths, and the rest.
 fn bar(used: u64, width: u64, colour: Color) -> [Span<'static>; 2] {
     let full = (used.min(1000) * width + 500) / 1000;
-    let cells = |count: u64| "━".repeat(count as usize);
-    [cells(full).fg(colour), cells(width - full).dark_gray()]
+    let (full, empty) = (
+        "━".repeat(full as usize),
+        "─".repeat((width - full) as usize),
+    );
+    [full.fg(colour), empty.dark_gray()]
 }
 
 fn keys(view: &View) -> Text<'_> {

@@ -114,6 +114,7 @@ impl Daemon {
         if let Some((status, _)) = self.reading.as_ref().filter(|(_, until)| now < *until) {
             return Ok(status.clone());
         }
+        let _aside = self.shaper.step_aside();
         let status = Arc::new(self.gather()?);
         let keep = KEEP + KEEP_FOR_EACH_CLASS * status.summary.classes;
         self.reading = Some((status.clone(), now + keep));

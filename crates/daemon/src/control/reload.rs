@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Daemon, Error, systemd};
 use crate::lane::Lineage;
+use crate::live::Aside;
 
 /// The most warnings that an answer repeats. The log has them all.
 const WARNINGS: usize = 100;
@@ -38,8 +39,9 @@ impl Daemon {
     /// The inner error is why the old configuration still runs, and the outer why nothing does.
     pub(super) fn reload(&mut self) -> Result<Result<Reloaded, String>, Error> {
         systemd::reloading();
+        let aside = self.shaper.step_aside();
         let outcome = match read(&self.path, &self.config) {
-            Ok(config) => self.apply(config)?,
+            Ok(config) => self.apply(config, aside)?,
             Err(reason) => Err(reason),
         };
         match &outcome {
@@ -57,12 +59,15 @@ impl Daemon {
         Ok(outcome)
     }
 
-    fn apply(&mut self, config: Config) -> Result<Result<Reloaded, String>, Error> {
+    fn apply(&mut self, config: Config, aside: Aside) -> Result<Result<Reloaded, String>, Error> {
         let lineage = Lineage::new(&self.config, &config);
+        // This may start threads.
+        drop(aside);
         let prepared = match self.shaper.prepare(&lineage) {
             Ok(prepared) => prepared,
             Err(error) => return Ok(Err(error.to_string())),
         };
+        let _aside = self.shaper.step_aside();
         self.shaper.reload(prepared)?;
         self.rates.follow(&lineage, &self.shaper);
 

@@ -2,10 +2,11 @@
 
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicU64, AtomicUsize};
 
 use rustix::event::{EventfdFlags, eventfd};
+use rustix::thread::sched_getcpu;
 
 /// One of a relay's wakers. Looking at it costs no system call unless it has been rung.
 pub(crate) struct Bell {
@@ -13,6 +14,7 @@ pub(crate) struct Bell {
     /// Counts, and not a flag, so that a ring can never leave the descriptor readable unnoticed.
     rung: AtomicU64,
     heard: AtomicU64,
+    cpu: AtomicUsize,
 }
 
 impl Bell {
@@ -21,6 +23,7 @@ impl Bell {
             event: eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?,
             rung: AtomicU64::new(0),
             heard: AtomicU64::new(0),
+            cpu: AtomicUsize::new(usize::MAX),
         })
     }
 
@@ -34,7 +37,12 @@ impl Bell {
 
     /// Whether the relay has polled since ring `number`.
     pub fn was_heard(&self, number: u64) -> bool {
-        self.heard.load(Relaxed) >= number
+        self.heard.load(Acquire) >= number
+    }
+
+    /// The CPU on which it was last answered.
+    pub fn cpu(&self) -> usize {
+        self.cpu.load(Relaxed)
     }
 
     /// Whether it has been rung since the last answer. Only the relay's holder calls this.
@@ -47,7 +55,8 @@ impl Bell {
         let mut count = [0; 8];
         // This fails if the ringer has yet to write, and the next poll then tries again.
         let _ = rustix::io::read(&self.event, &mut count);
-        self.heard.store(heard + u64::from_ne_bytes(count), Relaxed);
+        self.cpu.store(sched_getcpu(), Relaxed);
+        self.heard.store(heard + u64::from_ne_bytes(count), Release);
         true
     }
 }

@@ -8,16 +8,15 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
-use fairwire_metronome::clock;
+use fairwire_metronome::{Runner, clock};
 use fairwire_sched::Nanos;
 
 use super::Error;
-use super::relay::Way;
+use super::relay::{Relay, Way};
 use crate::lane::Outlet;
 
-/// An errand that takes this many waits of this length has met a hang. They are counted, and not
-/// timed, so that a process that was suspended does not take that for one.
-const WAITS: u32 = 300;
+/// An errand that takes this many waits of this length has met a hang.
+const WAITS: u64 = 50;
 const WAIT: Duration = Duration::from_millis(100);
 
 /// Takes one step, and says whether it was the last.
@@ -48,8 +47,10 @@ impl Tray {
 
 impl Way {
     /// Has `step` called with the outlet until it returns true, and then gives back `state`.
+    /// It outwaits a hang, which may pass, and fails only if `runner` has stopped.
     pub fn run<T: Send + 'static>(
         &self,
+        runner: &Runner<Relay>,
         mut state: T,
         step: fn(&mut T, &mut Outlet) -> bool,
     ) -> Result<T, Error> {
@@ -72,13 +73,16 @@ impl Way {
         *tray.errand.lock().unwrap_or_else(PoisonError::into_inner) = Some(Box::new(errand));
         tray.is_full.store(true, Relaxed);
         self.ring();
-        for _ in 0..WAITS {
+        for waits in 1.. {
             match finished.recv_timeout(WAIT) {
                 Ok(state) => return Ok(state),
-                Err(RecvTimeoutError::Timeout) if !tray.errand.is_poisoned() => {}
-                Err(_) => return Err(Error::Panicked),
+                Err(RecvTimeoutError::Timeout) if runner.is_running() => {}
+                Err(_) => break,
+            }
+            if waits == WAITS {
+                tracing::warn!("the threads that forward {} do not answer", self.direction);
             }
         }
-        Err(Error::Hung)
+        Err(Error::Panicked)
     }
 }

@@ -63,9 +63,6 @@ pub enum Error {
     /// The threads could not be started.
     #[error(transparent)]
     Threads(#[from] fairwire_metronome::Error),
-    /// The forwarding threads no longer poll.
-    #[error("a forwarding thread hangs")]
-    Hung,
     /// A forwarding thread panicked.
     #[error("a forwarding thread failed")]
     Panicked,

@@ -1,5 +1,6 @@
 //! Starting, watching and stopping the pipeline.
 
+mod aside;
 mod guests;
 mod reload;
 mod survey;
@@ -13,6 +14,7 @@ use fairwire_packet::FlowHasher;
 use fairwire_port::{Heartbeat, Losses, Port};
 use fairwire_sched::ClassId;
 
+pub use aside::Aside;
 pub use reload::Prepared;
 pub use survey::RollCall;
 
@@ -34,6 +36,8 @@ pub struct Shaper {
     server: Option<Server>,
     runner: Runner<Relay>,
     ways: [Arc<Way>; 2],
+    /// Each relay's.
+    bells: Vec<Arc<Bell>>,
     faults: mpsc::Receiver<Error>,
     foundations: [Foundation; 2],
     ledgers: [Arc<Ledger>; 2],
@@ -111,6 +115,7 @@ impl Shaper {
         let foundations = ways.each_ref().map(|way| way.lock().foundation());
         let ledgers = ways.each_ref().map(|way| way.lock().ledger());
 
+        let bells = Vec::from_iter(hands.iter().map(|(_, bell)| bell.clone()));
         let mut relays = Vec::new();
         for (hand, bell) in hands {
             let mut legs = Vec::new();
@@ -134,6 +139,7 @@ impl Shaper {
             server,
             runner,
             ways,
+            bells,
             faults,
             foundations,
             ledgers,

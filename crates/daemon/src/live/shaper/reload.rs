@@ -28,6 +28,7 @@ impl Shaper {
             Some(running) => running.continued(new.policy(Direction::Down)),
             None => inspect(new)?,
         };
+        let _aside = self.step_aside();
         let handover = |direction: Direction| {
             let way = direction as usize;
             let (foundation, ledger) = (&self.foundations[way], &self.ledgers[way]);
@@ -52,10 +53,11 @@ impl Shaper {
         if let Some((server, rules)) = self.server.as_ref().zip(prepared.rules) {
             server.pause_for(rules);
         }
+        let runner = &self.runner;
         let lanes = self.ways.iter().zip(&mut self.ledgers);
         for ((way, ledger), handover) in lanes.zip(prepared.handovers) {
             *ledger = handover.ledger();
-            let (_, old) = way.run((Some(handover), None), |(new, old), outlet| {
+            let (_, old) = way.run(runner, (Some(handover), None), |(new, old), outlet| {
                 if let Some(new) = new.take() {
                     outlet.begin_reload(Nanos(clock::now()), new);
                 }
@@ -63,7 +65,7 @@ impl Shaper {
                 old.is_some()
             })?;
             if let Some(credits) = old.map(|old| old.finish(prepared.lineage)) {
-                way.run(credits, |credits, outlet| outlet.carry(credits))?;
+                way.run(runner, credits, |credits, outlet| outlet.carry(credits))?;
             }
         }
         self.server.iter().for_each(Server::resume);

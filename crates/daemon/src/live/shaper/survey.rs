@@ -37,7 +37,7 @@ impl Shaper {
         let backlogs = vec![u32::MAX; self.leaves.len()];
         let state = (Account::default(), backlogs, 0);
         let way = &self.ways[direction as usize];
-        let (account, backlogs, _) = way.run(state, |(account, backlogs, read), outlet| {
+        let done = way.run(&self.runner, state, |(account, backlogs, read), outlet| {
             let slice = backlogs[*read..].iter_mut().take(SLICE);
             for backlog in slice {
                 *backlog = outlet.backlog(ClassId(*read as u32));
@@ -45,8 +45,8 @@ impl Shaper {
             }
             *account = outlet.account();
             *read == backlogs.len()
-        })?;
-        Ok((account, backlogs))
+        });
+        done.map(|(account, backlogs, _)| (account, backlogs))
     }
 
     /// What each port has lost outside the classes.
@@ -66,7 +66,7 @@ impl Shaper {
 
     /// Makes a first call.
     pub fn roll_call(&self) -> RollCall {
-        let bells = self.ways.iter().flat_map(|way| &way.bells);
+        let bells = self.bells.iter();
         RollCall(bells.map(|bell| (bell.clone(), bell.ring())).collect())
     }
 }
