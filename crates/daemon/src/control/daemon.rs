@@ -10,7 +10,7 @@ use super::door::Door;
 use super::inbox::Request;
 use super::rates::Rates;
 use super::systemd::{self, Watchdog};
-use super::{Error, Inbox, Status, http, socket};
+use super::{Error, Inbox, Status, heap, http, socket};
 use crate::live::{Shaper, Totals};
 
 const SUPERVISE_EVERY: Duration = Duration::from_millis(500);
@@ -52,6 +52,7 @@ impl Daemon {
     /// Opens the sockets for a shaper that runs `config`, which was read from `path`. They answer
     /// once it [serves](Self::serve), and it starts no thread until then.
     pub fn new(shaper: Shaper, config: Config, path: &Path, inbox: Inbox) -> Result<Self, Error> {
+        heap::map_large_blocks();
         let ports = config.link.names().map(Vec::from).unwrap_or_default();
         let mut doors = vec![socket::open(ports, inbox.handle.clone()).map_err(Error::Control)?];
         if let Some(metrics) = config.metrics {

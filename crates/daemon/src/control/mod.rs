@@ -7,6 +7,7 @@
 mod daemon;
 mod door;
 mod gather;
+mod heap;
 mod http;
 mod inbox;
 mod metrics;

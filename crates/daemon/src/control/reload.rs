@@ -5,7 +5,7 @@ use std::path::Path;
 use fairwire_config::Config;
 use serde::{Deserialize, Serialize};
 
-use super::{Daemon, Error, systemd};
+use super::{Daemon, Error, heap, systemd};
 use crate::lane::Lineage;
 use crate::live::Aside;
 
@@ -81,6 +81,7 @@ impl Daemon {
             warnings: warnings.map(ToString::to_string).collect(),
         };
         self.config = config;
+        heap::trim();
         Ok(Ok(reloaded))
     }
 }

@@ -25,6 +25,8 @@ use crate::lane::{Counters, Error, Inspection, Intake, Ledger, Lineage};
 
 /// How many frames of the backlog one scan moves.
 const SLICE: usize = 128;
+/// How many while the link is waiting for frames that are due, which come first.
+const THIN_SLICE: usize = 16;
 /// How many classes' counts one step carries over.
 const CREDITS: usize = 256;
 
@@ -47,6 +49,8 @@ pub struct Handover {
     sorter: Option<Intake>,
     /// Frames that had arrived by now were accepted under the old policy, and keep their places.
     began: Nanos,
+    /// Whether the last scan released all that it might.
+    is_behind: bool,
     /// Those, and the later ones, between the trees.
     frames: [Vec<Frame>; 2],
     packets: [Vec<Packet<u32>>; 2],
@@ -84,6 +88,7 @@ impl Handover {
             inspection,
             stage,
             began: Nanos(0),
+            is_behind: false,
             frames: [(); 2].map(|()| Vec::with_capacity(4 * SLICE)),
             packets: [(); 2].map(|()| Vec::with_capacity(4 * SLICE)),
         }))
@@ -170,7 +175,12 @@ impl Outlet {
     ) -> usize {
         // Read before the mailboxes are, so that whatever was posted is found.
         let is_sealed = Arc::get_mut(&mut self.permit).is_some();
-        let released = self.move_backlog((now, SLICE), packets, max, watcher);
+        let slice = match self.handover.as_ref().is_some_and(|it| it.is_behind) {
+            // Under a flood it never catches up, and does best to get the reload over with.
+            true => (packets.size_hint().0.saturating_sub(max)).clamp(THIN_SLICE, SLICE),
+            false => SLICE,
+        };
+        let released = self.move_backlog((now, slice), packets, max, watcher);
         if is_sealed {
             self.retire_old_tree();
         }
@@ -212,6 +222,7 @@ impl Outlet {
         }
         let mut new = Dispatch::new(&mut self.stage, (now, max), watcher);
         let scan = (self.arbiter).scan_successor(successor, handover.packets.each_mut(), &mut new);
+        handover.is_behind = scan.released >= max.max(1);
         self.account.record(scan)
     }
 
