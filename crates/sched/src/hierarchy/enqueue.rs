@@ -4,7 +4,7 @@ use std::num::NonZeroU32;
 
 use prefetch_index::prefetch_index;
 
-use super::node::{Body, Lone};
+use super::node::{Body, Lone, Node};
 use super::{Hierarchy, STAGE};
 use crate::algorithm::{Algorithm, Any};
 use crate::packet::{FULL_FRAME, planned_len};
@@ -69,11 +69,12 @@ impl<H> Hierarchy<H> {
         dropped: &mut Vec<Dropped<H>>,
     ) {
         let (class, len) = (packet.class, packet.len);
-        let vacant = self
-            .nodes
-            .get(class.index())
-            .is_some_and(|node| node.vacant);
-        let usual = vacant && packet.fits(FULL_FRAME) && self.pool.has_room(len);
+        let (vacant, fits) = match self.nodes.get(class.index()) {
+            Some(node) if node.vacant => (true, packet.fits(FULL_FRAME)),
+            Some(Node { lone: None, .. }) => (false, self.details[class.index()].takes(&packet)),
+            _ => (false, false),
+        };
+        let usual = fits && self.pool.has_room(len);
         if !usual && let Err(cause) = self.prepare(class, len, dropped) {
             return dropped.push(packet.dropped(cause));
         }
@@ -94,7 +95,7 @@ impl<H> Hierarchy<H> {
     }
 
     /// Puts a packet in the queue of a class that takes packets.
-    #[inline(never)]
+    #[inline(always)]
     fn append(&mut self, class: ClassId, packet: Stamped<H>, flow: u32, len: u32) {
         match &mut self.details[class.index()].body {
             Body::Fifo { packets, .. } => _ = packets.push(&mut self.pool, packet, class, len),

@@ -7,7 +7,7 @@ use super::timers::is_due;
 use crate::pace::Pace;
 use crate::packet::FULL_FRAME;
 use crate::queue::{Fifo, FlowQueue, Size, Stamped};
-use crate::{ClassId, Nanos};
+use crate::{ClassId, Nanos, Packet};
 
 /// A minimum or a maximum.
 #[derive(Clone, Copy)]
@@ -168,6 +168,17 @@ impl Detail {
             head: FULL_FRAME,
             largest: FULL_FRAME,
         }
+    }
+
+    /// Whether its queue takes the packet with nothing more to be done.
+    #[inline(always)]
+    pub fn takes<H>(&self, packet: &Packet<H>) -> bool {
+        let has_room = match self.body {
+            Body::Fifo { packets, limit } => packets.size.packets() < limit,
+            Body::Flows(_) => true,
+            Body::Family(_) | Body::Removed => false,
+        };
+        has_room && packet.fits(self.largest)
     }
 }
 

@@ -117,6 +117,7 @@ impl FlowTable {
         *link = rest;
     }
 
+    #[inline]
     fn bytes(&self, index: u32) -> u64 {
         self.flows
             .get(index as usize)
