@@ -109,7 +109,15 @@ fn a_stuck_worker_never_holds_up_the_sender_and_no_packet_leaks() {
     for policy in Policy::ALL {
         let mut spreader = calling(policy);
         let (free, stuck) = mpsc::channel();
-        spreader.send((0, Box::new(move || stuck.recv().unwrap())), drop);
+        let (begin, begun) = mpsc::channel();
+        let stick = move || {
+            begin.send(()).unwrap();
+            stuck.recv().unwrap();
+        };
+        spreader.send((0, Box::new(stick)), drop);
+        spreader.flush();
+        // Until then, packet-handoff may let later packets overtake it.
+        begun.recv().unwrap();
         let token = Arc::new(());
         let accepted = (0..10_000).filter(|_| {
             let token = token.clone();
