@@ -2,13 +2,13 @@
 //! It must stay in its class, and leave an honest client its share.
 #![no_main]
 
-use std::fs::File;
-use std::os::unix::fs::FileExt;
+use std::os::fd::AsFd;
 
 use fairwire_arbiter::guest::{Parcel, Shape};
 use fairwire_arbiter::{Arbiter, Options, Reply, Request, Sink};
 use fairwire_client::protocol::Hello;
 use fairwire_fuzz::records;
+use fairwire_mailbox::Memory;
 use fairwire_sched::{Class, ClassId, Departure, Dropped, Nanos, Overhead, Queue, Rate, Tree};
 use rustix::net::{AddressFamily, SocketFlags, SocketType, socketpair};
 
@@ -91,11 +91,13 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
         None,
     )
     .unwrap();
-    let (guest, offer) = arbiter
-        .clients()
-        .host(rogue, shape, Overhead::NONE, near.into())
-        .unwrap();
-    let memory = File::from(offer.file);
+    let invitation = arbiter.clients().invite(rogue, shape).unwrap();
+    let file = invitation.offer().file;
+    let mut memory = Memory::open(file.as_fd(), shape.bytes()).unwrap();
+    Memory::seal(file.as_fd()).unwrap();
+    let hosted = (arbiter.clients()).host(invitation, rogue, Overhead::NONE, near.into());
+    let (guest, mut whole) = (hosted.unwrap(), memory.buffers(1, shape.bytes() - 64));
+    let memory = whole.get_mut(0).unwrap();
 
     let max_len = shape.max_len();
     let (mut link, mut now) = (
@@ -107,8 +109,10 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
         0,
     );
     for (word, bytes) in records.take(64) {
-        // The seals refuse a write past the end.
-        let _ = memory.write_at(bytes, 8 * u64::from(u16::from_le_bytes(word)));
+        let start = 8 * usize::from(u16::from_le_bytes(word));
+        for (place, &byte) in memory.iter_mut().skip(start).zip(bytes) {
+            *place = byte;
+        }
         guest.answer();
         let _ = honest.send_batch(std::iter::repeat(Request::new(HONEST, 500).unwrap()));
         arbiter.scan(Nanos(now), &mut link);

@@ -11,7 +11,7 @@ use crate::bundle::Bundles;
 use crate::release::{Exits, Release};
 use crate::roster::{Polling, Roster};
 use crate::seat::Queues;
-use crate::token::{Tokens, renamed};
+use crate::token::Tokens;
 use crate::{Clients, Sink};
 
 /// What one scan did, in packets.
@@ -74,29 +74,13 @@ impl Arbiter {
         packets: impl IntoIterator<Item = Packet<u32>>,
         sink: &mut impl Sink,
     ) -> Scan {
-        let collected = self.collect(Polling::Continue, now, sink);
-        let Queues {
-            scheduler,
-            dropped,
-            tokens,
-            ..
-        } = &mut self.queues;
-        let issue = move |packet: Packet<u32>| renamed(packet, tokens.of_holder(packet.handle));
-        scheduler.enqueue(self.now, packets.into_iter().map(issue), dropped);
-        let now = self.now;
-        Scan {
-            collected,
-            ..self.release(sink).run(now)
-        }
+        let collected = self.collect_with(now, packets, sink);
+        self.conclude(collected, sink)
     }
 
     pub(crate) fn scan_and(&mut self, polling: Polling, now: Nanos, sink: &mut impl Sink) -> Scan {
         let collected = self.collect(polling, now, sink);
-        let now = self.now;
-        Scan {
-            collected,
-            ..self.release(sink).run(now)
-        }
+        self.conclude(collected, sink)
     }
 
     /// When the next scan is due even if no request comes, or `None` if none is. It may be early,
@@ -146,9 +130,7 @@ impl Arbiter {
         dropped.extend(
             (staged.drain(..)).map(|one| drained(tokens.store(one.handle), one.class, one.len)),
         );
-        for packet in self.exits.spilled.drain(..) {
-            sink.discard(drained(packet.handle, packet.class, packet.len));
-        }
+        self.discard_spilled(sink);
         self.release(sink).drops();
         self.roster.post_replies();
         self.roster.clear();
@@ -164,6 +146,40 @@ impl Arbiter {
         }
         self.roster
             .collect(self.now, polling, &mut self.queues, sink)
+    }
+
+    /// Collects, and then queues the calling thread's own packets.
+    #[inline]
+    fn collect_with(
+        &mut self,
+        now: Nanos,
+        packets: impl IntoIterator<Item = Packet<u32>>,
+        sink: &mut impl Sink,
+    ) -> usize {
+        let collected = self.collect(Polling::Continue, now, sink);
+        let queues = &mut self.queues;
+        let packets = queues.tokens.issue(packets);
+        (queues.scheduler).enqueue(self.now, packets, &mut queues.dropped);
+        collected
+    }
+
+    /// The second half of a scan.
+    #[inline]
+    fn conclude(&mut self, collected: usize, sink: &mut impl Sink) -> Scan {
+        let now = self.now;
+        Scan {
+            collected,
+            ..self.release(sink).run(now)
+        }
+    }
+
+    /// Returns how many there were.
+    fn discard_spilled(&mut self, sink: &mut impl Sink) -> usize {
+        let count = self.exits.spilled.len();
+        for packet in self.exits.spilled.drain(..) {
+            sink.discard(drained(packet.handle, packet.class, packet.len));
+        }
+        count
     }
 
     fn release<'a, S>(&'a mut self, sink: &'a mut S) -> Release<'a, S> {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use fairwire_mailbox::{Alarm, Parked, ReadLimit, Wire};
+use fairwire_mailbox::{Alarm, Knocker, Parked, ReadLimit, Wire};
 use fairwire_metronome::clock;
 
 use crate::{READ_INTERVAL, SPIN};
@@ -14,32 +14,28 @@ use crate::{READ_INTERVAL, SPIN};
 const EARNED_BY_PACKET: u64 = 50;
 const MOST_EARNED: u64 = 200_000;
 
-#[derive(Clone)]
-enum Signal {
-    Thread(Arc<Alarm>),
-    Process(Arc<Wire>),
+/// Both sides, for two threads.
+pub(crate) fn pair() -> (Bell, Sleeper) {
+    let (parked, alarm) = (Parked::new(false), Arc::new(Alarm::default()));
+    let bell = Bell::new(parked.clone(), Pull::Thread(alarm.clone()));
+    (bell, Sleeper::new(parked, Bed::Thread(alarm)))
 }
 
-/// Wakes a [`Sleeper`].
-#[derive(Clone)]
+/// How a bell reaches its sleeper.
+pub(crate) enum Pull {
+    Thread(Arc<Alarm>),
+    Process(Knocker),
+}
+
+/// Wakes a [`Sleeper`], also when it is dropped.
 pub(crate) struct Bell {
     parked: Parked,
-    signal: Signal,
+    pull: Pull,
 }
 
 impl Bell {
-    pub fn of_thread() -> Self {
-        Self {
-            parked: Parked::new(false),
-            signal: Signal::Thread(Arc::default()),
-        }
-    }
-
-    pub fn of_process(parked: Parked, wire: Arc<Wire>) -> Self {
-        Self {
-            parked,
-            signal: Signal::Process(wire),
-        }
+    pub fn new(parked: Parked, pull: Pull) -> Self {
+        Self { parked, pull }
     }
 
     /// Call it after writing what the sleeper waits for.
@@ -50,26 +46,31 @@ impl Bell {
         }
     }
 
-    /// Tells the sleeper that nothing more will come.
-    pub fn ring_off(&self) {
-        match &self.signal {
-            Signal::Thread(alarm) => alarm.raise(),
-            Signal::Process(wire) => wire.cut(),
-        }
-    }
-
     #[cold]
     fn ring(&self) {
-        match &self.signal {
-            Signal::Thread(alarm) => alarm.raise(),
-            Signal::Process(wire) => _ = wire.raise(),
+        match &self.pull {
+            Pull::Thread(alarm) => alarm.raise(),
+            Pull::Process(knocker) => knocker.raise(),
         }
     }
 }
 
+impl Drop for Bell {
+    fn drop(&mut self) {
+        self.ring();
+    }
+}
+
+/// What a sleeper blocks on.
+pub(crate) enum Bed {
+    Thread(Arc<Alarm>),
+    Process(Arc<Wire>),
+}
+
 /// The side that waits.
 pub(crate) struct Sleeper {
-    bell: Bell,
+    flag: Parked,
+    bed: Bed,
     limit: ReadLimit,
     parked: bool,
     /// The count of packets at the last wait, and what is left of what they have earned.
@@ -78,9 +79,10 @@ pub(crate) struct Sleeper {
 }
 
 impl Sleeper {
-    pub fn new(bell: Bell) -> Self {
+    pub fn new(flag: Parked, bed: Bed) -> Self {
         Self {
-            bell,
+            flag,
+            bed,
             limit: ReadLimit::new(READ_INTERVAL),
             parked: false,
             progress: 0,
@@ -106,9 +108,9 @@ impl Sleeper {
         let mut now = start;
         while now < deadline && !is_ready() {
             let left = Duration::from_nanos(deadline - now);
-            match &self.bell.signal {
-                Signal::Thread(alarm) if self.parked => alarm.wait(Some(left)),
-                Signal::Process(wire) if self.parked && !wire.wait(left) => return false,
+            match &self.bed {
+                Bed::Thread(alarm) if self.parked => alarm.wait(Some(left)),
+                Bed::Process(wire) if self.parked && !wire.wait(left) => return false,
                 _ if now - start >= spin => self.park(),
                 _ => {}
             }
@@ -117,7 +119,7 @@ impl Sleeper {
         self.earned = self.earned.saturating_sub(now - start);
         if self.parked && now - start < spin {
             self.parked = false;
-            self.bell.parked.set(false);
+            self.flag.set(false);
         }
         true
     }
@@ -125,8 +127,8 @@ impl Sleeper {
     /// From now on, the arbiter rings for whatever cannot be read yet.
     pub fn park(&mut self) {
         if !std::mem::replace(&mut self.parked, true) {
-            self.bell.parked.set(true);
-            self.bell.parked.fences().settle();
+            self.flag.set(true);
+            self.flag.fences().settle();
         }
     }
 }

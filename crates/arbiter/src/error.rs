@@ -27,9 +27,12 @@ pub enum Error {
     /// A guest's longest packet out of range.
     #[error("a client's longest packet must be from {min} to {max} bytes, not {0}", min = Shape::LENGTHS.start(), max = Shape::LENGTHS.end())]
     GuestLength(u32),
-    /// The system refused a guest's memory.
-    #[error("cannot make a client's shared memory: {0}")]
+    /// The system refused a guest's memory, or the guest has not sealed it.
+    #[error("cannot use a client's shared memory: {0}")]
     Memory(std::io::Error),
+    /// The thread that wakes guests did not start.
+    #[error("cannot start the thread that wakes clients: {0}")]
+    Porter(std::io::Error),
     /// No client can join until one has left and its packets have gone.
     #[error("an arbiter serves at most {MAX_CLIENTS} clients at once")]
     TooManyClients,

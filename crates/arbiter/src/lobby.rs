@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock, PoisonError};
 #[cfg(not(loom))]
 use std::sync::{Mutex, MutexGuard, atomic::AtomicBool};
 
-use fairwire_mailbox::{Doorbell, mailbox};
+use fairwire_mailbox::{Doorbell, Porter, mailbox};
 use fairwire_sched::{Queue, Tree};
 #[cfg(loom)]
 use loom::sync::{Mutex, MutexGuard, atomic::AtomicBool};
@@ -30,6 +30,8 @@ pub(crate) trait Attendant: Send + Sync {
 pub(crate) struct Lobby {
     pub doorbell: Doorbell,
     pub attendant: OnceLock<Arc<dyn Attendant>>,
+    /// Wakes the guests, once there has been one.
+    pub porter: OnceLock<Porter>,
     closed: AtomicBool,
     closing: Mutex<()>,
     leaves: Mutex<Leaves>,
@@ -76,6 +78,7 @@ impl Door {
         let lobby = Arc::new(Lobby {
             doorbell: Doorbell::new(MAX_CLIENTS + 1),
             attendant: OnceLock::new(),
+            porter: OnceLock::new(),
             closed: AtomicBool::new(false),
             closing: Mutex::new(()),
             leaves: Mutex::new(Leaves::new(tree)),

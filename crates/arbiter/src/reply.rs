@@ -10,7 +10,7 @@ use fairwire_mailbox::{Consumer, Producer, mailbox};
 use fairwire_sched::{Cause, ClassId, Departure, Dropped, MAX_LEN};
 
 use crate::Request;
-use crate::bell::{Bell, Sleeper};
+use crate::bell::{self, Bell, Sleeper};
 use crate::request::{Slot, nonzero};
 
 /// Leave to send a packet now.
@@ -57,13 +57,13 @@ type Rest = Arc<OnceLock<Vec<NonZeroU64>>>;
 
 /// Both ends, for two threads.
 pub(crate) fn channel(capacity: usize) -> (Outbox, (Inbox, Sleeper)) {
-    let ((producer, consumer), bell) = (mailbox(capacity), Bell::of_thread());
-    let outbox = Outbox::new(producer, bell.clone());
+    let ((producer, consumer), (bell, sleeper)) = (mailbox(capacity), bell::pair());
+    let outbox = Outbox::new(producer, bell);
     let inbox = Inbox {
         rest: outbox.rest.clone(),
         ..Inbox::new(consumer)
     };
-    (outbox, (inbox, Sleeper::new(bell)))
+    (outbox, (inbox, sleeper))
 }
 
 /// The arbiter's end. It never waits and never loses a reply: what doesn't fit is kept in order.
@@ -147,7 +147,6 @@ impl Drop for Outbox {
     fn drop(&mut self) {
         // The reader may outlive the arbiter, and every handle must still reach it.
         let _ = self.rest.set(self.pending.split_off(self.posted));
-        self.bell.ring_off();
     }
 }
 

@@ -302,7 +302,7 @@ impl Roster {
     pub fn report_drop(&mut self, ticket: Ticket) {
         if ticket.client() != HOLDER {
             let entry = seated(&mut self.entries, ticket.client());
-            entry.seat.report_drops(1);
+            entry.seat.report_drop();
         }
     }
 

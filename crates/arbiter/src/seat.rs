@@ -232,8 +232,8 @@ impl Seat {
         (self.status.taken).store(self.mailbox.position() as u64, Relaxed);
     }
 
-    pub fn report_drops(&mut self, count: u64) {
-        self.drops += count;
+    pub fn report_drop(&mut self) {
+        self.drops += 1;
         self.status.drops.store(self.drops, Relaxed);
     }
 

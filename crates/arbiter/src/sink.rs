@@ -30,12 +30,13 @@ pub trait Sink {
     }
 
     /// Copies a frame that a [`guest`](crate::guest) hands over, and returns the request for the
-    /// copy, which is queued in `class`. `None` drops the frame.
+    /// copy, which is queued in `class`. `None` drops the frame as [`Full`](fairwire_sched::Cause).
     fn adopt(&mut self, _frame: Parcel<'_>, _class: ClassId, _now: Nanos) -> Option<Request> {
         None
     }
 
-    /// For the accounts: a grant or a drop is on its way back to a client.
+    /// For the accounts: a grant or a drop is on its way back to a client, or a guest's frame was
+    /// dropped with no copy made.
     fn replied(&mut self, _reply: Reply) {}
 }
 

@@ -8,7 +8,7 @@ use fairwire_mailbox::{Fences, Memory, Parked, Word};
 #[derive(Clone)]
 pub(crate) struct Status {
     pub parked: Parked,
-    /// Zero once the arbiter takes no more, as shared memory also is once it has been freed.
+    /// Zero once the arbiter takes no more.
     pub open: Word,
     pub drops: Word,
     /// Replies are waiting for room, so a parked client must ring when it has read some.

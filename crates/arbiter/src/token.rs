@@ -141,9 +141,17 @@ impl Tokens {
         }
     }
 
-    /// A token for one of the holder's packets.
+    /// Gives the holder's packets their tokens.
     #[inline(always)]
-    pub fn of_holder(&mut self, handle: u32) -> Token {
+    pub fn issue(
+        &mut self,
+        packets: impl IntoIterator<Item = Packet<u32>>,
+    ) -> impl Iterator<Item = Packet<Token>> {
+        (packets.into_iter()).map(move |packet| renamed(packet, self.of_holder(packet.handle)))
+    }
+
+    #[inline(always)]
+    fn of_holder(&mut self, handle: u32) -> Token {
         if handle <= Request::MAX_HANDLE {
             return Token(handle);
         }

@@ -1,17 +1,17 @@
 //! Connecting, and noticing that the daemon has died.
 
 use std::io;
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::time::Duration;
 
-use fairwire_arbiter::guest::{Buffers, Mode, Offer, Remote, Shape};
+use fairwire_arbiter::guest::{Buffers, Mode, Remote, Shape};
 use rustix::io::{Errno, retry_on_intr};
 use rustix::net::sockopt::{Timeout, set_socket_timeout};
 use rustix::net::{self, SendFlags, SocketAddrUnix, SocketFlags};
 use rustix::time::{ClockId, clock_gettime};
 
-use crate::protocol::{self, Hello};
-use crate::{Closed, ConnectError, Options, Reason, Refusal};
+use crate::protocol::{self, Answer, Hello};
+use crate::{Closed, ConnectError, Options, Reason};
 
 /// A daemon that is killed leaves no word in the shared memory, so the socket is looked at once in
 /// every two to this power nanoseconds, which is 34 ms.
@@ -35,19 +35,35 @@ impl Connection {
                 .because("the name of the class is too long")
                 .into());
         }
-        let (socket, answer) = greet(options, mode).map_err(|cause| ConnectError::Unreachable {
+        let hello = Hello {
+            mode,
+            direction: options.direction,
+            capacity: options.capacity as u32,
+            max_len: options.max_len,
+            class: &options.class,
+        };
+        let unreachable = |cause| ConnectError::Unreachable {
             socket: options.socket.clone(),
             cause,
-        })?;
-        let offer = answer.ok_or(ConnectError::Protocol)??;
-        let shape = offer.layout.shape;
-        if shape.mode() != mode {
-            return Err(ConnectError::Protocol);
-        }
+        };
+        let ask = |socket: BorrowedFd<'_>, message: &[u8]| match exchange(socket, message)
+            .map_err(unreachable)?
+        {
+            Some(Answer::Refusal(refusal)) => Err(ConnectError::Refused(refusal)),
+            answer => Ok(answer),
+        };
+        let socket = dial(options).map_err(unreachable)?;
+        let offer = match ask(socket.as_fd(), &hello.encode())? {
+            Some(Answer::Offer(offer)) if offer.layout.shape.mode() == mode => offer,
+            _ => return Err(ConnectError::Protocol),
+        };
         let (remote, buffers) = Remote::attach(&offer, socket).map_err(ConnectError::Memory)?;
+        let Some(Answer::Welcome) = ask(remote.as_fd(), &[1])? else {
+            return Err(ConnectError::Protocol);
+        };
         let connection = Self {
             remote,
-            shape,
+            shape: offer.layout.shape,
             options: options.clone(),
             probed: period(),
         };
@@ -80,9 +96,7 @@ fn period() -> (i64, i64) {
     (now.tv_sec, now.tv_nsec >> PROBE_SHIFT)
 }
 
-type Answer = Option<Result<Offer, Refusal>>;
-
-fn greet(options: &Options, mode: Mode) -> io::Result<(OwnedFd, Answer)> {
+fn dial(options: &Options) -> io::Result<OwnedFd> {
     let socket = protocol::socket(SocketFlags::empty())?;
     for way in [Timeout::Send, Timeout::Recv] {
         set_socket_timeout(
@@ -93,18 +107,13 @@ fn greet(options: &Options, mode: Mode) -> io::Result<(OwnedFd, Answer)> {
     }
     let address = SocketAddrUnix::new(&options.socket)?;
     retry_on_intr(|| net::connect(&socket, &address))?;
-    let hello = Hello {
-        mode,
-        direction: options.direction,
-        capacity: options.capacity as u32,
-        max_len: options.max_len,
-        class: &options.class,
-    };
-    match retry_on_intr(|| net::send(&socket, &hello.encode(), SendFlags::NOSIGNAL)) {
+    Ok(socket)
+}
+
+fn exchange(socket: BorrowedFd<'_>, message: &[u8]) -> io::Result<Option<Answer>> {
+    match retry_on_intr(|| net::send(socket, message, SendFlags::NOSIGNAL)) {
         // The daemon may have refused this user already.
-        Ok(_) | Err(Errno::PIPE | Errno::CONNRESET) => {}
-        Err(error) => return Err(error.into()),
+        Ok(_) | Err(Errno::PIPE | Errno::CONNRESET) => protocol::await_answer(socket),
+        Err(error) => Err(error.into()),
     }
-    let answer = protocol::await_answer(socket.as_fd())?;
-    Ok((socket, answer))
 }

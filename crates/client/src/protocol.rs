@@ -1,7 +1,12 @@
-//! The two messages that open a connection, for whoever writes a daemon or another library.
+//! The messages that open a connection, for whoever writes a daemon or another library.
 //!
-//! The socket is a `SOCK_SEQPACKET`. Each message starts with the same 16 bytes, and text fills the
-//! rest. Numbers are little-endian.
+//! 1. The client sends a [`Hello`], and the daemon [`Answer`]s with an offer and the memory's file.
+//! 2. The client maps all of the memory, seals it with `F_SEAL_FUTURE_WRITE`, and sends one byte.
+//! 3. The daemon answers with a welcome. Any later message, either way, is one byte that wakes.
+//!
+//! Either answer may be a refusal. The socket is a `SOCK_SEQPACKET`. The hello and the answers start
+//! with the same 16 bytes, and text fills the rest. Numbers are little-endian. A welcome has `W` in
+//! byte 4, and zeros after it.
 //!
 //! | bytes | the client's [`Hello`] | the daemon's offer | the daemon's refusal |
 //! |---|---|---|---|
@@ -13,8 +18,6 @@
 //! | 8 to 11 | the mailbox's capacity | the same, rounded | |
 //! | 12 to 15 | the longest packet, or 0 for the default | the longest packet | |
 //! | text | the class | | the message |
-//!
-//! The memory's file comes with the offer. Any later message, either way, is one byte that wakes.
 
 use std::io::{self, IoSlice, IoSliceMut};
 use std::mem::MaybeUninit;
@@ -128,45 +131,61 @@ impl<'a> Hello<'a> {
     }
 }
 
-/// Sends the daemon's answer. It never blocks.
-pub fn answer(socket: BorrowedFd<'_>, answer: Result<&Offer, &Refusal>) -> io::Result<()> {
-    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
-    let files = answer.ok().map(|offer| offer.file.as_fd());
-    let mut control = SendAncillaryBuffer::new(&mut space);
-    let message = match answer {
-        Ok(&Offer { layout, .. }) => {
-            control.push(SendAncillaryMessage::ScmRights(files.as_slice()));
-            let shape = layout.shape;
-            Message {
-                kind: b'O',
-                small: [
-                    shape.mode() as u8,
-                    layout.with_flows.into(),
-                    layout.remote_fences.into(),
-                ],
-                large: [shape.capacity() as u32, shape.max_len()],
-                text: "",
-            }
+/// What the daemon says.
+#[derive(Debug)]
+pub enum Answer {
+    /// The client is to map and seal this memory.
+    Offer(Offer),
+    /// The client has its seat.
+    Welcome,
+    /// The connection ends here.
+    Refusal(Refusal),
+}
+
+impl Answer {
+    /// Sends it. It never blocks.
+    pub fn send(&self, socket: BorrowedFd<'_>) -> io::Result<()> {
+        let (message, file) = self.message();
+        let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
+        let mut control = SendAncillaryBuffer::new(&mut space);
+        if file.is_some() {
+            control.push(SendAncillaryMessage::ScmRights(file.as_slice()));
         }
-        Err(refusal) => Message {
-            kind: b'R',
-            small: [refusal.reason as u8, 0, 0],
+        let (bytes, flags) = (message.encode(), SendFlags::DONTWAIT | SendFlags::NOSIGNAL);
+        net::sendmsg(socket, &[IoSlice::new(&bytes)], &mut control, flags)?;
+        Ok(())
+    }
+
+    fn message(&self) -> (Message<'_>, Option<BorrowedFd<'_>>) {
+        let plain = |kind, first, text| Message {
+            kind,
+            small: [first, 0, 0],
             large: [0; 2],
-            text: &refusal.message,
-        },
-    };
-    let flags = SendFlags::DONTWAIT | SendFlags::NOSIGNAL;
-    net::sendmsg(
-        socket,
-        &[IoSlice::new(&message.encode())],
-        &mut control,
-        flags,
-    )?;
-    Ok(())
+            text,
+        };
+        match self {
+            Self::Offer(Offer { layout, file }) => {
+                let shape = layout.shape;
+                let offer = Message {
+                    kind: b'O',
+                    small: [
+                        shape.mode() as u8,
+                        layout.with_flows.into(),
+                        layout.remote_fences.into(),
+                    ],
+                    large: [shape.capacity() as u32, shape.max_len()],
+                    text: "",
+                };
+                (offer, Some(file.as_fd()))
+            }
+            Self::Welcome => (plain(b'W', 0, ""), None),
+            Self::Refusal(no) => (plain(b'R', no.reason as u8, &no.message), None),
+        }
+    }
 }
 
 /// Waits for the daemon's answer. `None` if it cannot be understood.
-pub fn await_answer(socket: BorrowedFd<'_>) -> io::Result<Option<Result<Offer, Refusal>>> {
+pub fn await_answer(socket: BorrowedFd<'_>) -> io::Result<Option<Answer>> {
     let mut bytes = [0; MAX_MESSAGE];
     let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
     let mut control = RecvAncillaryBuffer::new(&mut space);
@@ -191,7 +210,7 @@ pub fn await_answer(socket: BorrowedFd<'_>) -> io::Result<Option<Result<Offer, R
     }
 }
 
-fn read_answer(bytes: &[u8], file: Option<OwnedFd>) -> Option<Result<Offer, Refusal>> {
+fn read_answer(bytes: &[u8], file: Option<OwnedFd>) -> Option<Answer> {
     let message = Message::decode(bytes)?;
     let ([first, with_flows, remote_fences], [capacity, max_len]) = (message.small, message.large);
     match message.kind {
@@ -202,12 +221,13 @@ fn read_answer(bytes: &[u8], file: Option<OwnedFd>) -> Option<Result<Offer, Refu
                 with_flows: with_flows != 0 && mode == Mode::Grants,
                 remote_fences: remote_fences != 0,
             };
-            Some(Ok(Offer {
-                layout,
-                file: file?,
-            }))
+            let file = file?.into();
+            Some(Answer::Offer(Offer { layout, file }))
         }
-        b'R' => Some(Err(REASONS.get(usize::from(first))?.because(message.text))),
+        b'W' => Some(Answer::Welcome),
+        b'R' => Some(Answer::Refusal(
+            REASONS.get(usize::from(first))?.because(message.text),
+        )),
         _ => None,
     }
 }

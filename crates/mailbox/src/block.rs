@@ -1,6 +1,7 @@
 //! Zeroed cache lines of words: on the heap, or in a mapping that two processes share.
 #![allow(unsafe_code)]
 
+use std::ffi::c_void;
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::ptr::{self, NonNull};
@@ -18,17 +19,9 @@ pub const LINE: usize = if cfg!(loom) { 2 } else { 8 };
 #[cfg_attr(not(loom), repr(align(64)))]
 pub(crate) struct Line(pub [AtomicU64; LINE]);
 
-enum Origin {
-    Heap,
-    /// Shared, and made by this process.
-    Made,
-    /// Shared, and made by the other.
-    Received,
-}
-
 pub(crate) struct Block {
     lines: NonNull<[Line]>,
-    origin: Origin,
+    is_shared: bool,
 }
 
 // SAFETY: a block only owns its lines, which any thread may free.
@@ -41,7 +34,7 @@ impl Block {
         let lines: Box<[Line]> = (0..lines).map(|_| Line::default()).collect();
         Self {
             lines: Box::leak(lines).into(),
-            origin: Origin::Heap,
+            is_shared: false,
         }
     }
 
@@ -51,8 +44,8 @@ impl Block {
         let flags = MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING;
         let file = fs::memfd_create("fairwire-mailbox", flags)?;
         fs::ftruncate(&file, bytes as u64)?;
-        fs::fcntl_add_seals(&file, SealFlags::SHRINK | SealFlags::GROW | SealFlags::SEAL)?;
-        let block = Self::map(file.as_fd(), bytes, Origin::Made)?;
+        fs::fcntl_add_seals(&file, SealFlags::SHRINK | SealFlags::GROW)?;
+        let block = Self::map(file.as_fd(), bytes, MapFlags::empty())?;
         Ok((block, file))
     }
 
@@ -63,18 +56,15 @@ impl Block {
             let flaw = "the shared memory is too small, or may shrink";
             return Err(io::Error::new(io::ErrorKind::InvalidData, flaw));
         }
-        Self::map(file, bytes, Origin::Received)
+        // A page is charged to whoever touches it first, which should be the one who asked for it.
+        Self::map(file, bytes, MapFlags::POPULATE)
     }
 
-    fn map(file: BorrowedFd<'_>, bytes: usize, origin: Origin) -> io::Result<Self> {
+    fn map(file: BorrowedFd<'_>, bytes: usize, flags: MapFlags) -> io::Result<Self> {
         if cfg!(loom) {
             return Err(io::ErrorKind::Unsupported.into());
         }
-        // A page is charged to whoever touches it first, which should be the one who asked for it.
-        let flags = match origin {
-            Origin::Received => MapFlags::SHARED | MapFlags::POPULATE,
-            _ => MapFlags::SHARED,
-        };
+        let flags = flags | MapFlags::SHARED;
         let (access, count) = (
             ProtFlags::READ | ProtFlags::WRITE,
             bytes / size_of::<Line>(),
@@ -93,8 +83,30 @@ impl Block {
         let start = NonNull::new(start.cast()).ok_or(io::ErrorKind::AddrNotAvailable)?;
         Ok(Self {
             lines: NonNull::slice_from_raw_parts(start, count),
-            origin,
+            is_shared: true,
         })
+    }
+
+    /// Keeps the pages of a block that was [`create`](Self::create)d with `file` in this process.
+    pub fn secure(&self, file: BorrowedFd<'_>) -> io::Result<()> {
+        // The other process adds the seal, as it could make that call wait here for ever.
+        let is_sealed = fs::fcntl_get_seals(file)?.contains(SealFlags::FUTURE_WRITE);
+        let (start, bytes) = self.extent();
+        if !is_sealed || (fs::fstat(file)?.st_blocks as u64) < bytes as u64 / 512 {
+            let flaw = "it has holes, or is not sealed against them";
+            return Err(io::Error::new(io::ErrorKind::InvalidData, flaw));
+        }
+        // SAFETY: the range is this block's mapping, and neither call changes what it holds.
+        unsafe {
+            // A process that may lock no more memory still works, but its pages can be swapped out.
+            let _ = mm::mlock(start, bytes);
+            Ok(mm::madvise(start, bytes, Advice::LinuxPopulateWrite)?)
+        }
+    }
+
+    fn extent(&self) -> (*mut c_void, usize) {
+        let bytes = self.lines.len() * size_of::<Line>();
+        (self.lines.as_ptr().cast(), bytes)
     }
 
     pub fn lines(&self) -> NonNull<[Line]> {
@@ -104,19 +116,13 @@ impl Block {
 
 impl Drop for Block {
     fn drop(&mut self) {
-        let start = self.lines.as_ptr().cast();
-        let bytes = self.lines.len() * size_of::<Line>();
-        match self.origin {
-            // SAFETY: `private` leaked this box, and whatever points into a block keeps it alive.
-            Origin::Heap => drop(unsafe { Box::from_raw(self.lines.as_ptr()) }),
+        if self.is_shared {
+            let (start, bytes) = self.extent();
             // SAFETY: it is the whole of a mapping that nothing here points into any more.
-            Origin::Made | Origin::Received => unsafe {
-                if matches!(self.origin, Origin::Made) {
-                    // The other process could otherwise keep the pages for as long as it liked.
-                    let _ = mm::madvise(start, bytes, Advice::LinuxRemove);
-                }
-                let _ = mm::munmap(start, bytes);
-            },
+            let _ = unsafe { mm::munmap(start, bytes) };
+        } else {
+            // SAFETY: `private` leaked this box, and whatever points into a block keeps it alive.
+            drop(unsafe { Box::from_raw(self.lines.as_ptr()) });
         }
     }
 }

@@ -13,7 +13,8 @@
 //! an [`Alarm`].
 //!
 //! Between two processes, the same ends are cut from one shared [`Memory`], and a [`Wire`] takes
-//! the place of the alarm.
+//! the place of the alarm. A thread that the other process must not hold up leaves its calls to a
+//! [`Porter`].
 //!
 //! ```
 //! use std::num::NonZeroU64;
@@ -30,6 +31,7 @@ mod consumer;
 mod doorbell;
 mod memory;
 mod parked;
+mod porter;
 mod producer;
 mod read_limit;
 mod slots;
@@ -43,6 +45,7 @@ pub use consumer::{Consumer, Words};
 pub use doorbell::Doorbell;
 pub use memory::Memory;
 pub use parked::{Fences, Parked};
+pub use porter::{Knocker, Porter};
 pub use producer::{Full, Producer};
 pub use read_limit::ReadLimit;
 pub use slots::MAX_CAPACITY;

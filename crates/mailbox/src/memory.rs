@@ -4,6 +4,8 @@ use std::io;
 use std::os::fd::{BorrowedFd, OwnedFd};
 use std::sync::Arc;
 
+use rustix::fs::{SealFlags, fcntl_add_seals};
+
 use crate::block::{Block, LINE, Line};
 use crate::slots::Slots;
 use crate::span::{Buffers, Span, Word};
@@ -28,8 +30,8 @@ impl Memory {
         Self::of(Block::private(lines(bytes)))
     }
 
-    /// Memory to share, and the file to pass on, which is sealed against any change of size. When
-    /// this and all its parts are dropped, the pages are freed, even if the file is still open.
+    /// Memory to share, and the file to pass on, which is sealed against any change of size. Touch
+    /// none of it until it is [`secure`](Self::secure).
     pub fn create(bytes: usize) -> io::Result<(Self, OwnedFd)> {
         let (block, file) = Block::create(bytes)?;
         Ok((Self::of(block), file))
@@ -38,6 +40,18 @@ impl Memory {
     /// Maps the memory that another process has [`create`](Self::create)d.
     pub fn open(file: BorrowedFd<'_>, bytes: usize) -> io::Result<Self> {
         Block::open(file, bytes).map(Self::of)
+    }
+
+    /// For the process that has [`open`](Self::open)ed the memory: gives up the means to take its
+    /// pages away. From then on it can be written only through the mappings that it has already.
+    pub fn seal(file: BorrowedFd<'_>) -> io::Result<()> {
+        Ok(fcntl_add_seals(file, SealFlags::FUTURE_WRITE)?)
+    }
+
+    /// For the process that created the memory with `file`: makes sure that no access to it will
+    /// wait for a page. It fails unless the other has opened and [`seal`](Self::seal)ed it.
+    pub fn secure(&self, file: BorrowedFd<'_>) -> io::Result<()> {
+        self.block.secure(file)
     }
 
     fn of(block: Block) -> Self {

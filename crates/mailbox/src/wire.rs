@@ -17,9 +17,9 @@ use crate::Word;
 /// An eventfd would be shared, and the other process could make a write to it block. Nothing here
 /// blocks but [`wait`](Self::wait), whatever the other does.
 pub struct Wire {
-    socket: Arc<OwnedFd>,
+    pub(crate) socket: Arc<OwnedFd>,
     /// Each is set while a call has not been cleared, so that further ones need no system call.
-    outgoing: Word,
+    pub(crate) outgoing: Word,
     incoming: Word,
 }
 
@@ -38,7 +38,7 @@ impl Wire {
         if self.outgoing.swap(1, AcqRel) != 0 {
             return true;
         }
-        let sent = net::send(self, &[1], SendFlags::DONTWAIT | SendFlags::NOSIGNAL);
+        let sent = call(&self.socket);
         if matches!(sent, Err(Errno::NOBUFS | Errno::NOMEM)) {
             self.outgoing.swap(0, AcqRel);
         }
@@ -72,6 +72,11 @@ impl Wire {
         // This fails only if the socket is not connected any more.
         let _ = net::shutdown(self, Shutdown::Both);
     }
+}
+
+/// Sends the byte that wakes.
+pub(crate) fn call(socket: &OwnedFd) -> Result<usize, Errno> {
+    net::send(socket, &[1], SendFlags::DONTWAIT | SendFlags::NOSIGNAL)
 }
 
 impl AsFd for Wire {

@@ -11,9 +11,7 @@ use fairwire_sched::{ClassId, Departure, Nanos, Packet, Scheduler, Tree};
 use super::{Arbiter, Scan, drained};
 use crate::Sink;
 use crate::lobby::Leaves;
-use crate::roster::Polling;
-use crate::seat::Queues;
-use crate::token::{Token, renamed};
+use crate::token::Token;
 
 /// The scheduler that is to follow an arbiter's, and afterwards the one that it replaced.
 ///
@@ -79,15 +77,8 @@ impl Arbiter {
             successor.scheduler.follow(&self.queues.scheduler);
         }
         let before = self.queues.scheduler.len();
-        let collected = self.collect(Polling::Continue, now, sink);
-        let Queues {
-            scheduler,
-            dropped,
-            tokens,
-            ..
-        } = &mut self.queues;
-        let issue = |packet: Packet<u32>| renamed(packet, tokens.of_holder(packet.handle));
-        scheduler.enqueue(self.now, packets.into_iter().map(issue), dropped);
+        let collected = self.collect_with(now, packets, sink);
+        let (scheduler, tokens) = (&mut self.queues.scheduler, &mut self.queues.tokens);
         let count = slice.saturating_add(scheduler.len().saturating_sub(before));
         scheduler.hand_over(count, |packet| {
             if packet.handle.is_plain() {
@@ -115,10 +106,9 @@ impl Arbiter {
     ) -> Scan {
         let (now, scheduler) = (self.now, &mut successor.scheduler);
         let (tokens, dropped) = (&mut self.queues.tokens, &mut self.queues.dropped);
-        let mut issue = |packet: Packet<u32>| renamed(packet, tokens.of_holder(packet.handle));
         scheduler.inherit(now, successor.moved.drain(..), dropped);
-        scheduler.inherit(now, inherited.drain(..).map(&mut issue), dropped);
-        scheduler.enqueue(now, fresh.drain(..).map(&mut issue), dropped);
+        scheduler.inherit(now, tokens.issue(inherited.drain(..)), dropped);
+        scheduler.enqueue(now, tokens.issue(fresh.drain(..)), dropped);
 
         swap(&mut self.queues.scheduler, scheduler);
         let scan = self.release(sink).run(now);
@@ -149,11 +139,7 @@ impl Arbiter {
         let scheduler = successor.map_or(&mut self.queues.scheduler, |it| &mut it.scheduler);
         let dropped = &mut self.queues.dropped;
         scheduler.flush(|it: Departure<Token>| dropped.push(drained(it.handle, it.class, it.len)));
-        let spilled = self.exits.spilled.len();
-        for packet in self.exits.spilled.drain(..) {
-            sink.discard(drained(packet.handle, packet.class, packet.len));
-        }
-        spilled + self.hand_back(sink)
+        self.discard_spilled(sink) + self.hand_back(sink)
     }
 
     fn hand_back(&mut self, sink: &mut impl Sink) -> usize {

@@ -4,11 +4,12 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Release;
 
-use fairwire_mailbox::{Fences, Memory, Wire};
+use fairwire_mailbox::{Fences, Memory, Porter, Wire};
 use fairwire_sched::{ClassId, Overhead};
 
 use super::layout::Header;
 use super::{Layout, Mode, Shape, Visit};
+use crate::bell::{Bell, Pull};
 use crate::lobby::Lobby;
 use crate::reply::Outbox;
 use crate::seat::Seat;
@@ -17,12 +18,25 @@ use crate::ticket::ClientId;
 use crate::{Clients, Error, Options};
 
 /// What the other process needs to [`attach`](super::Remote::attach).
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Offer {
     /// How the memory is laid out.
     pub layout: Layout,
-    /// The memory's sealed file.
-    pub file: OwnedFd,
+    /// The memory's file.
+    pub file: Arc<OwnedFd>,
+}
+
+/// The memory of a guest that has no seat yet.
+pub struct Invitation {
+    offer: Offer,
+    memory: Memory,
+}
+
+impl Invitation {
+    /// What to pass on to the guest's process.
+    pub fn offer(&self) -> Offer {
+        self.offer.clone()
+    }
 }
 
 /// A client in another process. Dropping it closes the client: the frames that are in its mailbox
@@ -31,63 +45,84 @@ pub struct Guest {
     id: ClientId,
     lobby: Arc<Lobby>,
     status: Status,
-    wire: Arc<Wire>,
+    wire: Wire,
     memory: Arc<Memory>,
     parting: u64,
 }
 
-/// Keeps a guest's memory, so that the arbiter's thread never has to free it.
+/// Keeps a guest's memory, so that the arbiter's thread never has to unmap it.
 pub struct Lease(Arc<Memory>);
 
 impl Clients {
-    /// Seats a guest in a leaf of the tree. `socket` is connected to its process, and keeps message
-    /// boundaries. A request for a grant is charged its length with `overhead`.
-    pub fn host(
-        &self,
-        class: ClassId,
-        shape: Shape,
-        overhead: Overhead,
-        socket: Arc<OwnedFd>,
-    ) -> Result<(Guest, Offer), Error> {
-        let lobby = &self.0;
-        let mut options = Options::class(class);
-        options.grants = shape.mode() == Mode::Grants;
-        let fences = Fences::to_processes();
+    /// Makes the memory for a guest in a leaf of the tree.
+    pub fn invite(&self, class: ClassId, shape: Shape) -> Result<Invitation, Error> {
+        let has_flows = self.0.has_flow_queues(Options::class(class))?;
         let layout = Layout {
             shape,
-            with_flows: lobby.has_flow_queues(options)? && options.grants,
-            remote_fences: fences == Fences::Processes,
+            with_flows: has_flows && shape.mode() == Mode::Grants,
+            remote_fences: Fences::to_processes() == Fences::Processes,
         };
-        let (mut memory, file) = Memory::create(shape.bytes()).map_err(Error::Memory)?;
+        let (memory, file) = Memory::create(shape.bytes()).map_err(Error::Memory)?;
+        let file = file.into();
+        Ok(Invitation {
+            offer: Offer { layout, file },
+            memory,
+        })
+    }
+
+    /// Seats a guest that has attached, in its leaf as the tree now numbers it. `socket` is
+    /// connected to its process, and keeps message boundaries. A request for a grant is charged its
+    /// length with `overhead`.
+    pub fn host(
+        &self,
+        Invitation { offer, mut memory }: Invitation,
+        class: ClassId,
+        overhead: Overhead,
+        socket: Arc<OwnedFd>,
+    ) -> Result<Guest, Error> {
+        let (lobby, layout, shape) = (&self.0, offer.layout, offer.layout.shape);
+        let mut options = Options::class(class);
+        options.grants = shape.mode() == Mode::Grants;
+        lobby.has_flow_queues(options)?;
+        memory.secure(offer.file.as_fd()).map_err(Error::Memory)?;
         let Header {
             mut status,
             wire,
-            bell,
-        } = Header::cut(&mut memory, fences, socket, true);
+            asleep,
+        } = Header::cut(&mut memory, Fences::to_processes(), socket, true);
         // Only this process may say whether the guest has gone.
         [status.gone] = Memory::private(Memory::for_words(1)).words();
         status.start();
+        let bell = Bell::new(asleep, Pull::Process(self.porter()?.knocker(&wire)));
         let mailbox = (memory.consumer(layout.request_slots()), layout.with_flows);
-        let (outbox, visit) = match shape.mode() {
+        let (outbox, frames) = match shape.mode() {
             Mode::Frames => {
                 let buffers = memory.buffers(shape.capacity(), shape.max_len() as usize);
-                (None, Visit::with_frames(buffers, bell))
+                (None, Some((buffers, bell)))
             }
             Mode::Grants => {
-                let outbox = Outbox::new(memory.producer(layout.reply_slots()), bell);
-                (Some(outbox), Visit::with_grants(shape.max_len(), overhead))
+                let replies = memory.producer(layout.reply_slots());
+                (Some(Outbox::new(replies, bell)), None)
             }
         };
+        let visit = Visit::new(shape.max_len(), overhead, frames);
         let seat = |id| Seat::new(id, options, mailbox, outbox, status.clone()).for_guest(visit);
-        let guest = Guest {
+        Ok(Guest {
             id: lobby.seat(seat)?,
             lobby: lobby.clone(),
             status,
             wire,
             memory: Arc::new(memory),
             parting: Status::LEFT,
-        };
-        Ok((guest, Offer { layout, file }))
+        })
+    }
+
+    fn porter(&self) -> Result<&Porter, Error> {
+        if let Some(porter) = self.0.porter.get() {
+            return Ok(porter);
+        }
+        let porter = Porter::start().map_err(Error::Porter)?;
+        Ok(self.0.porter.get_or_init(|| porter))
     }
 }
 
@@ -127,7 +162,7 @@ impl Drop for Guest {
 
 impl Lease {
     /// Whether the guest has been dropped and its last packet has gone, so that dropping the lease
-    /// frees the memory.
+    /// unmaps the memory.
     pub fn is_over(&self) -> bool {
         !self.0.is_in_use()
     }

@@ -14,7 +14,6 @@ use std::sync::Arc;
 use fairwire_mailbox::{Fences, Memory, Parked, Wire};
 
 use crate::Error;
-use crate::bell::Bell;
 use crate::status::Status;
 
 /// Who sends a guest's packets.
@@ -109,8 +108,9 @@ impl Layout {
 /// The parts that come first.
 pub(super) struct Header {
     pub status: Status,
-    pub wire: Arc<Wire>,
-    pub bell: Bell,
+    pub wire: Wire,
+    /// Set while the guest may block.
+    pub asleep: Parked,
 }
 
 impl Header {
@@ -120,10 +120,14 @@ impl Header {
         if is_host {
             calls.reverse();
         }
-        let wire = Arc::new(Wire::new(socket, calls));
+        let wire = Wire::new(socket, calls);
         // For a guest to pay for both fences, the arbiter would have to let any process interrupt
         // it. The arbiter's own come only once a batch.
-        let bell = Bell::of_process(Parked::at(asleep, Fences::Own), wire.clone());
-        Self { status, wire, bell }
+        let asleep = Parked::at(asleep, Fences::Own);
+        Self {
+            status,
+            wire,
+            asleep,
+        }
     }
 }

@@ -5,12 +5,14 @@
 //!
 //! | in the arbiter's process | in the guest's |
 //! |---|---|
-//! | [`Clients::host`](crate::Clients::host) makes the memory and a seat | |
-//! | its owner passes on the [`Layout`] and the memory's file | [`Remote::attach`] maps it |
+//! | [`Clients::invite`](crate::Clients::invite) makes the memory | |
+//! | its owner passes on the [`Offer`] | [`Remote::attach`] maps and seals it |
+//! | [`Clients::host`](crate::Clients::host) checks the seal, and gives it a seat | |
 //! | its owner calls [`Guest::answer`] whenever the socket is readable | it sends as any client does |
 //!
 //! Whatever a guest writes in its memory, its class is the seat's, each slot is read once, a length
 //! is checked before it is used, and one scan does a bounded amount of work for all guests together.
+//! No scan waits for a guest's page, or makes a system call on its socket.
 
 mod host;
 mod layout;
@@ -19,7 +21,7 @@ mod visit;
 
 pub use fairwire_mailbox::{Buffers, Parcel};
 
-pub use host::{Guest, Lease, Offer};
+pub use host::{Guest, Invitation, Lease, Offer};
 pub use layout::{Layout, Mode, Shape};
 pub use remote::Remote;
 pub(crate) use visit::{BUDGET, Visit};

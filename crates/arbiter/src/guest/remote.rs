@@ -9,7 +9,7 @@ use fairwire_mailbox::{Buffers, Fences, Memory, Wire};
 use super::layout::Header;
 use super::{Mode, Offer};
 use crate::Client;
-use crate::bell::Sleeper;
+use crate::bell::{Bed, Sleeper};
 use crate::client::Link;
 use crate::reply::Inbox;
 
@@ -22,16 +22,23 @@ pub struct Remote {
 }
 
 impl Remote {
-    /// Maps the memory. A guest that hands over frames also gets a buffer for each slot of its
-    /// mailbox. If it uses them in turn, the next is free whenever the mailbox has room.
+    /// Maps and seals the memory. The client may be used once the arbiter's process has seated it.
+    ///
+    /// A guest that hands over frames also gets a buffer for each slot of its mailbox. If it uses
+    /// them in turn, the next is free whenever the mailbox has room.
     pub fn attach(offer: &Offer, socket: OwnedFd) -> io::Result<(Self, Option<Buffers>)> {
         let (layout, shape) = (offer.layout, offer.layout.shape);
         let mut memory = Memory::open(offer.file.as_fd(), shape.bytes())?;
+        Memory::seal(offer.file.as_fd())?;
         let fences = match layout.remote_fences {
             true => Fences::from_process(),
             false => Fences::Own,
         };
-        let Header { status, wire, bell } = Header::cut(&mut memory, fences, socket.into(), false);
+        let Header {
+            status,
+            wire,
+            asleep,
+        } = Header::cut(&mut memory, fences, socket.into(), false);
         let mailbox = (memory.producer(layout.request_slots()), layout.with_flows);
         let (replies, buffers) = match shape.mode() {
             Mode::Frames => (
@@ -43,8 +50,9 @@ impl Remote {
                 None,
             ),
         };
-        let (link, sleeper) = (Link::Wire(wire.clone()), Some(Sleeper::new(bell)));
-        let client = Client::new(link, mailbox, status, replies, sleeper);
+        let wire = Arc::new(wire);
+        let sleeper = Some(Sleeper::new(asleep, Bed::Process(wire.clone())));
+        let client = Client::new(Link::Wire(wire.clone()), mailbox, status, replies, sleeper);
         Ok((Self { client, wire }, buffers))
     }
 

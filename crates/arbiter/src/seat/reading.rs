@@ -34,7 +34,7 @@ impl Seat {
         let Some(mut guest) = self.guest.take() else {
             return self.collect_charging(now, max, queues, identity);
         };
-        let count = guest.collect(self, now, max, queues, sink);
+        let count = guest.collect(self, (now, max), queues, sink);
         self.guest = Some(guest);
         count
     }

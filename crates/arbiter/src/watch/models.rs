@@ -27,6 +27,18 @@ fn join(arbiter: &Arbiter) -> Client {
     arbiter.clients().join(options).unwrap()
 }
 
+/// An arbiter with one client, which it polls or has yet to hear from.
+fn with_client(is_polled: bool) -> (Arbiter, Client) {
+    let mut arbiter = arbiter();
+    let mut client = join(&arbiter);
+    if is_polled {
+        client.send(Request::new(0, 1).unwrap()).unwrap();
+        arbiter.scan(fairwire_sched::Nanos(0), &mut ());
+        assert_eq!(arbiter.active_clients(), 1);
+    }
+    (arbiter, client)
+}
+
 fn send_in_thread(mut client: Client, handle: u32) -> thread::JoinHandle<Client> {
     thread::spawn(move || {
         client.send(Request::new(handle, 1).unwrap()).unwrap();
@@ -62,13 +74,7 @@ fn outcome(mut sentry: Sentry<Record>) -> Vec<u32> {
 fn a_request_sent_while_the_thread_falls_asleep_is_served() {
     for was_polled in [false, true] {
         model(3, move || {
-            let mut arbiter = arbiter();
-            let mut client = join(&arbiter);
-            if was_polled {
-                client.send(Request::new(0, 1).unwrap()).unwrap();
-                arbiter.scan(fairwire_sched::Nanos(0), &mut ());
-                assert_eq!(arbiter.active_clients(), 1);
-            }
+            let (arbiter, client) = with_client(was_polled);
             let mut sentry = post(arbiter);
             let sender = send_in_thread(client, 1);
             work(&mut sentry);
@@ -82,12 +88,7 @@ fn a_request_sent_while_the_thread_falls_asleep_is_served() {
 fn a_send_that_overlaps_the_close_is_refused_or_handed_back() {
     for was_polled in [false, true] {
         model(3, move || {
-            let mut arbiter = arbiter();
-            let mut client = join(&arbiter);
-            if was_polled {
-                client.send(Request::new(0, 1).unwrap()).unwrap();
-                arbiter.scan(fairwire_sched::Nanos(0), &mut ());
-            }
+            let (mut arbiter, mut client) = with_client(was_polled);
             let sender = thread::spawn(move || {
                 let requests = [1, 2].map(|handle| Request::new(handle, 1).unwrap());
                 client.send_batch(requests).map_or(0, |sent| sent.accepted)
@@ -115,8 +116,7 @@ fn two_clients_that_race_to_scan_are_both_served() {
 #[test]
 fn a_request_sent_while_the_thread_wakes_on_its_timer_is_served() {
     model(3, || {
-        let arbiter = arbiter();
-        let client = join(&arbiter);
+        let (arbiter, client) = with_client(false);
         let mut sentry = post(arbiter);
         work(&mut sentry);
         let sender = send_in_thread(client, 1);

@@ -1,12 +1,14 @@
 //! Clients over shared memory, in virtual time. Both ends are in this process.
 
-use std::fs::File;
 use std::os::fd::{AsFd, OwnedFd};
+use std::sync::Arc;
 use std::time::Duration;
 
 use fairwire_arbiter::SendError;
-use fairwire_arbiter::guest::{Buffers, Guest, Mode, Parcel, Remote, Shape};
+use fairwire_arbiter::guest::{Buffers, Guest, Mode, Offer, Parcel, Remote, Shape};
 use fairwire_arbiter::sched::{Cause, Cells, ClassId, Overhead};
+use fairwire_mailbox::Memory;
+use fairwire_testbed::eventually;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::net::{AddressFamily, SocketFlags, SocketType, socketpair};
 
@@ -19,7 +21,32 @@ pub struct Ends {
     pub guest: Guest,
     pub remote: Remote,
     pub buffers: Option<Buffers>,
-    pub memory: File,
+    pub file: Arc<OwnedFd>,
+    pub memory: View,
+}
+
+/// A second mapping of a guest's memory, to write anything in.
+pub struct View(Buffers);
+
+impl View {
+    pub fn of(offer: &Offer) -> Self {
+        let bytes = offer.layout.shape.bytes();
+        let mut memory = Memory::open(offer.file.as_fd(), bytes).unwrap();
+        Self(memory.buffers(1, bytes - 64))
+    }
+
+    /// Writes as many of `bytes` as fit.
+    pub fn write(&mut self, bytes: &[u8], offset: usize) {
+        let memory = &mut self.0.get_mut(0).unwrap()[offset..];
+        let len = memory.len().min(bytes.len());
+        memory[..len].copy_from_slice(&bytes[..len]);
+    }
+}
+
+pub fn sockets() -> (Arc<OwnedFd>, OwnedFd) {
+    let (family, kind) = (AddressFamily::UNIX, SocketType::SEQPACKET);
+    let (near, far) = socketpair(family, kind, SocketFlags::CLOEXEC, None).unwrap();
+    (near.into(), far)
 }
 
 pub fn host(arbiter: &Arbiter, class: u32, mode: Mode, capacity: usize) -> Ends {
@@ -32,24 +59,18 @@ fn host_charged(
     (mode, capacity): (Mode, usize),
     overhead: Overhead,
 ) -> Ends {
-    let (near, far): (OwnedFd, _) = socketpair(
-        AddressFamily::UNIX,
-        SocketType::SEQPACKET,
-        SocketFlags::CLOEXEC,
-        None,
-    )
-    .unwrap();
+    let (clients, (near, far)) = (arbiter.clients(), sockets());
     let shape = Shape::new(mode, capacity, MAX_LEN).unwrap();
-    let (guest, offer) = (arbiter
-        .clients()
-        .host(ClassId(class), shape, overhead, near.into()))
-    .unwrap();
+    let invitation = clients.invite(ClassId(class), shape).unwrap();
+    let offer = invitation.offer();
+    let memory = View::of(&offer);
     let (remote, buffers) = Remote::attach(&offer, far).unwrap();
     Ends {
-        guest,
+        guest: (clients.host(invitation, ClassId(class), overhead, near)).unwrap(),
         remote,
         buffers,
-        memory: offer.file.into(),
+        file: offer.file,
+        memory,
     }
 }
 
@@ -185,7 +206,8 @@ fn an_armed_guest_is_woken_by_a_grant_by_room_and_by_the_end() {
     }
     run_out(&mut arbiter, 0, &mut Copier::default());
     for ends in [&mut grants, &mut frames] {
-        assert!(is_readable(&ends.remote) && !ends.remote.arm());
+        eventually("the guest is woken", || is_readable(&ends.remote));
+        assert!(!ends.remote.arm());
     }
 
     assert_eq!(replies(&mut grants.remote.client).len(), 1);
@@ -196,6 +218,10 @@ fn an_armed_guest_is_woken_by_a_grant_by_room_and_by_the_end() {
         grants.remote.client.send(request(0)),
         Err(SendError::Closed)
     );
+
+    drop(arbiter);
+    eventually("the other is woken", || is_readable(&frames.remote));
+    assert!(!frames.remote.client.wait(Duration::MAX));
 }
 
 #[test]

@@ -42,6 +42,10 @@ fn needs(config: &Config, file: &Path) -> io::Result<Set> {
             Endpoint::Memif(memif) => to_remove(&memif.path)?,
         };
     }
+    if config.clients.is_some() {
+        // To keep each client's memory from being swapped out under the arbiter.
+        needs |= Set::IPC_LOCK;
+    }
     if let Some(socket) = config.clients.as_ref().and_then(|it| it.socket.as_ref()) {
         needs |= to_remove(socket)?;
     }

@@ -1,12 +1,15 @@
 //! What each user holds, and how it comes back.
 
 use std::collections::HashMap;
+use std::os::fd::{AsFd, OwnedFd};
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use fairwire_arbiter::guest::Lease;
 use fairwire_client::{Reason, Refusal};
+
+use super::listener::has_unread;
 
 /// How often to look whether the packets of clients that have gone have left.
 const RECLAIM_EVERY: Duration = Duration::from_millis(10);
@@ -103,10 +106,26 @@ impl Drop for Charge {
     }
 }
 
-/// What a client that has gone still holds. The memory is freed before it stops counting.
-pub(super) type Estate = (Lease, Charge);
+/// What a client that has gone still holds. It is freed before it stops counting.
+pub(super) type Estate = (Remains, Charge);
 
-/// Frees each estate once the arbiter has done with it, until no more can come.
+pub(super) enum Remains {
+    /// The arbiter has yet to finish with its memory.
+    Memory(Lease),
+    /// The file of its memory waits in its end of this socket.
+    Offer(Arc<OwnedFd>),
+}
+
+impl Remains {
+    fn is_held(&self) -> bool {
+        match self {
+            Self::Memory(lease) => !lease.is_over(),
+            Self::Offer(socket) => has_unread(socket.as_fd()),
+        }
+    }
+}
+
+/// Frees each estate once nothing holds it, until no more can come.
 pub(super) fn reclaim(estates: &Receiver<Estate>) {
     while let Ok(first) = estates.recv() {
         let mut held = vec![first];
@@ -119,7 +138,7 @@ pub(super) fn reclaim(estates: &Receiver<Estate>) {
                     Err(RecvTimeoutError::Disconnected) => return,
                 }
             }
-            held.retain(|(lease, _)| !lease.is_over());
+            held.retain(|(remains, _)| remains.is_held());
         }
     }
 }

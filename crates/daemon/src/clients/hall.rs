@@ -6,15 +6,16 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::sync::Arc;
 use std::sync::mpsc::Sender;
 
-use fairwire_arbiter::guest::{Guest, Mode, Offer};
-use fairwire_client::protocol::{self, Hello, MAX_MESSAGE};
+use fairwire_arbiter::guest::{Guest, Invitation, Mode, Shape};
+use fairwire_client::protocol::{Answer, Hello, MAX_MESSAGE};
 use fairwire_client::{Reason, Refusal};
+use fairwire_sched::ClassId;
 use rustix::event::epoll::{self, EventData, EventFlags};
 use rustix::io::Errno;
-use rustix::net::{self, RecvFlags, SocketFlags, sockopt};
+use rustix::net::{self, RecvFlags, Shutdown, SocketFlags, sockopt};
 
-use super::accounts::{Accounts, Charge, Estate};
-use super::listener::{Listener, peer_user};
+use super::accounts::{Accounts, Charge, Estate, Remains};
+use super::listener::{Listener, has_unread, peer_user};
 use super::{Gate, Rules};
 
 /// The key of the listener's events. Connections count up from it, and no key is used twice.
@@ -24,6 +25,8 @@ pub(super) const LISTENER: u64 = 1;
 struct Caller {
     socket: Arc<OwnedFd>,
     charge: Charge,
+    /// Once it has been made an offer: its memory, and its hello with nothing left to the daemon.
+    invited: Option<(Invitation, Vec<u8>)>,
 }
 
 struct Member {
@@ -46,7 +49,7 @@ pub(super) struct Hall {
     last_key: u64,
     callers: HashMap<u64, Caller>,
     members: HashMap<u64, Member>,
-    /// While classes are being renumbered: the callers whose hello is still unread.
+    /// While classes are being renumbered: the callers whose message is still unread.
     deferred: Option<Vec<u64>>,
 }
 
@@ -91,7 +94,7 @@ impl Hall {
             Some(_) => self.dismiss(key, drop),
             None => match &mut self.deferred {
                 Some(deferred) => deferred.push(key),
-                None => self.greet(key),
+                None => self.hear(key),
             },
         }
         Ok(())
@@ -111,35 +114,76 @@ impl Hall {
                 self.last_key += 1;
                 let (key, once) = (self.last_key, EventFlags::IN | EventFlags::ONESHOT);
                 epoll::add(&self.epoll, &socket, EventData::new_u64(key), once)?;
-                self.callers.insert(key, Caller { socket, charge });
+                self.callers.insert(
+                    key,
+                    Caller {
+                        socket,
+                        charge,
+                        invited: None,
+                    },
+                );
             }
-            Err(refusal) => refuse(&socket, &refusal),
+            Err(refusal) => refuse(&socket, refusal),
         }
         Ok(())
     }
 
-    fn greet(&mut self, key: u64) {
-        let Some(Caller { socket, mut charge }) = self.callers.remove(&key) else {
+    /// Reads a caller's hello, or its word that it has sealed the memory.
+    fn hear(&mut self, key: u64) {
+        let Some(mut caller) = self.callers.remove(&key) else {
             return;
         };
-        let mut bytes = [0; MAX_MESSAGE];
-        let Ok((len @ 1.., _)) = net::recv(&socket, &mut bytes, RecvFlags::DONTWAIT) else {
+        let (socket, mut bytes) = (caller.socket.clone(), [0; MAX_MESSAGE]);
+        let received = net::recv(&socket, &mut bytes, RecvFlags::DONTWAIT);
+        // A file that nobody has received counts against the daemon's limit on descriptors.
+        if has_unread(socket.as_fd()) {
+            let _ = net::shutdown(&socket, Shutdown::Both);
+            let _ = self.estates.send((Remains::Offer(socket), caller.charge));
+            return;
+        }
+        let Ok((len @ 1.., _)) = received else {
             return;
         };
-        let (member, offer) = match self.seat(&bytes[..len], &socket, &mut charge) {
-            Ok((guest, offer, hello)) => {
-                let member = Member {
-                    guest,
-                    charge,
-                    hello: hello.encode(),
-                    gate: hello.direction as usize,
-                };
-                (member, offer)
-            }
-            Err(refusal) => {
-                drop(charge);
-                return refuse(&socket, &refusal);
-            }
+        let heard = match caller.invited.take() {
+            None => self.invite(key, caller, &bytes[..len]),
+            Some((invitation, hello)) => self.seat(key, caller, invitation, hello),
+        };
+        if let Err(refusal) = heard {
+            refuse(&socket, refusal);
+        }
+    }
+
+    fn invite(&mut self, key: u64, mut caller: Caller, message: &[u8]) -> Result<(), Refusal> {
+        let (mut hello, gate, class, shape) = self.judge(&caller, message)?;
+        (caller.charge).add(shape.bytes() as u64, self.rules.most.bytes)?;
+        let invitation = gate.clients.invite(class, shape).map_err(exhausted)?;
+        let (socket, once) = (caller.socket.as_fd(), EventFlags::IN | EventFlags::ONESHOT);
+        epoll::modify(&self.epoll, socket, EventData::new_u64(key), once).map_err(exhausted)?;
+        (Answer::Offer(invitation.offer()).send(socket)).map_err(exhausted)?;
+        hello.max_len = Some(shape.max_len());
+        caller.invited = Some((invitation, hello.encode()));
+        self.callers.insert(key, caller);
+        Ok(())
+    }
+
+    fn seat(
+        &mut self,
+        key: u64,
+        caller: Caller,
+        invitation: Invitation,
+        message: Vec<u8>,
+    ) -> Result<(), Refusal> {
+        // A reload may have come since the offer.
+        let (hello, gate, class, _) = self.judge(&caller, &message)?;
+        let Caller { socket, charge, .. } = caller;
+        let hosted = (gate.clients).host(invitation, class, self.rules.overhead, socket.clone());
+        let (guest, user) = (hosted.map_err(exhausted)?, charge.user);
+        tracing::debug!("a client of user {user} has joined {}", hello.class);
+        let member = Member {
+            guest,
+            charge,
+            gate: hello.direction as usize,
+            hello: message,
         };
         self.members.insert(key, member);
         let watched = epoll::modify(
@@ -148,36 +192,27 @@ impl Hall {
             EventData::new_u64(key),
             EventFlags::IN,
         );
-        if watched.is_err() || protocol::answer(socket.as_fd(), Ok(&offer)).is_err() {
+        if watched.is_err() || Answer::Welcome.send(socket.as_fd()).is_err() {
             self.dismiss(key, Guest::expel);
         }
+        Ok(())
     }
 
-    fn seat<'a>(
+    fn judge<'a>(
         &self,
+        caller: &Caller,
         message: &'a [u8],
-        socket: &Arc<OwnedFd>,
-        charge: &mut Charge,
-    ) -> Result<(Guest, Offer, Hello<'a>), Refusal> {
+    ) -> Result<(Hello<'a>, &Gate, ClassId, Shape), Refusal> {
         let invalid = |why| Reason::Invalid.because(why);
         let hello = Hello::decode(message)
             .ok_or_else(|| invalid("the client speaks another protocol than this daemon"))?;
-        let (class, shape) = self.rules.judge(charge.user, &hello)?;
+        let (class, shape) = self.rules.judge(caller.charge.user, &hello)?;
         let gate = self.gates[hello.direction as usize].as_ref();
         let gate = gate.ok_or_else(|| invalid("the daemon does not shape this direction"))?;
-        if let Some((_, why)) = gate.refuses.filter(|&(mode, _)| mode == hello.mode) {
-            return Err(invalid(why));
+        match gate.refuses {
+            Some((mode, why)) if mode == hello.mode => Err(invalid(why)),
+            _ => Ok((hello, gate, class, shape)),
         }
-        charge.add(shape.bytes() as u64, self.rules.most.bytes)?;
-        let hosted = (gate.clients).host(class, shape, self.rules.overhead, socket.clone());
-        let (guest, offer) = hosted.map_err(|error| Reason::Limit.because(error))?;
-        tracing::debug!(
-            "a client of user {} has joined {}",
-            charge.user,
-            hello.class
-        );
-        let max_len = Some(shape.max_len());
-        Ok((guest, offer, Hello { max_len, ..hello }))
     }
 
     fn wake(&self, gate: usize) {
@@ -188,18 +223,18 @@ impl Hall {
         let Some(member) = self.members.remove(&key) else {
             return;
         };
-        // The socket stays open, and readable, for as long as the arbiter has the seat.
+        // The thread that wakes guests may keep the socket open, and readable, a little longer.
         let _ = epoll::delete(&self.epoll, &member.guest);
-        let lease = member.guest.lease();
+        let memory = Remains::Memory(member.guest.lease());
         part(member.guest);
         self.wake(member.gate);
         // Without its thread, the estate is dropped here, and the arbiter frees the memory.
-        let _ = self.estates.send((lease, member.charge));
+        let _ = self.estates.send((memory, member.charge));
     }
 
     pub fn resume(&mut self) {
         for key in self.deferred.take().unwrap_or_default() {
-            self.greet(key);
+            self.hear(key);
         }
     }
 
@@ -230,8 +265,12 @@ impl Drop for Hall {
     }
 }
 
-fn refuse(socket: &OwnedFd, refusal: &Refusal) {
+fn exhausted(error: impl ToString) -> Refusal {
+    Reason::Limit.because(error)
+}
+
+fn refuse(socket: &OwnedFd, refusal: Refusal) {
     tracing::debug!("refused a client: {refusal}");
     // A client that has gone needs no answer.
-    let _ = protocol::answer(socket.as_fd(), Err(refusal));
+    let _ = Answer::Refusal(refusal).send(socket.as_fd());
 }

@@ -128,6 +128,14 @@ pub(crate) fn peer_user(socket: BorrowedFd<'_>) -> io::Result<u32> {
     }
 }
 
+/// Whether the peer has yet to read, or to throw away, something that was sent on the socket.
+pub(super) fn has_unread(socket: BorrowedFd<'_>) -> bool {
+    let mut bytes: libc::c_int = 0;
+    // SAFETY: the socket is open, and this request writes one `int`.
+    unsafe { libc::ioctl(socket.as_raw_fd(), libc::TIOCOUTQ, &raw mut bytes) };
+    bytes > 0
+}
+
 /// Closing a descriptor that a client has sent could block. Linux before 6.16 cannot refuse them.
 fn refuse_descriptors(socket: BorrowedFd<'_>) {
     const SO_PASSRIGHTS: libc::c_int = 83;

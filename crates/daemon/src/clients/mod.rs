@@ -5,7 +5,7 @@
 //!    lane's arbiter seat it as a [guest](fairwire_arbiter::guest). From then on, packets pass
 //!    between the client and the arbiter alone. The hall only passes on a parked client's call.
 //! 3. `accounts` counts each user's clients and memory, until the last packet of a client that has
-//!    gone has left. Then it frees the memory, in a thread where that delays nobody.
+//!    gone has left. Then it unmaps the memory, in a thread where that delays nobody.
 
 mod accounts;
 mod hall;

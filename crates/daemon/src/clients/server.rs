@@ -137,7 +137,6 @@ fn room() -> usize {
     // If this is refused, the old limit holds.
     let _ = setrlimit(Resource::Nofile, limit);
     let descriptors = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
-    descriptors
-        .saturating_sub(SPARE_DESCRIPTORS)
-        .min(MOST_CLIENTS) as usize
+    // A client has a socket, and while it connects also the file of its memory.
+    (descriptors.saturating_sub(SPARE_DESCRIPTORS) / 2).min(MOST_CLIENTS) as usize
 }

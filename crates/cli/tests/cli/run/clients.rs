@@ -1,18 +1,18 @@
 //! Clients of a real daemon: on real interfaces, and in processes that misbehave or die.
 
-use std::fs::{self, File};
+use std::fs;
 use std::io::{BufRead, BufReader};
 use std::net::UdpSocket;
 use std::os::fd::AsFd;
-use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 use std::{env, iter, thread};
 
-use fairwire_client::protocol::{self, Hello, Mode};
+use fairwire_client::protocol::{self, Answer, Hello, Mode};
 use fairwire_client::{Closed, ConnectError, Direction, FrameError, Frames, Grants, Options};
 use fairwire_client::{Request, SendError};
+use fairwire_mailbox::Memory;
 use fairwire_testbed::{Process, Signal, eventually};
 use rustix::net::{self, SendFlags, SocketAddrUnix, SocketFlags};
 use tempfile::TempDir;
@@ -230,11 +230,18 @@ fn rogue() {
                 class: "rogue",
             };
             net::send(&socket, &hello.encode(), SendFlags::empty()).unwrap();
-            let offer = protocol::await_answer(socket.as_fd())
-                .unwrap()
-                .unwrap()
-                .unwrap();
-            let (memory, mut rng) = (File::from(offer.file), fastrand::Rng::with_seed(0));
+            let answer = || protocol::await_answer(socket.as_fd()).unwrap();
+            let Some(Answer::Offer(offer)) = answer() else {
+                panic!("no offer came");
+            };
+            let memory = Memory::open(offer.file.as_fd(), offer.layout.shape.bytes());
+            let (mut memory, mut rng) = (
+                memory.unwrap().buffers(1, 4032),
+                fastrand::Rng::with_seed(0),
+            );
+            Memory::seal(offer.file.as_fd()).unwrap();
+            net::send(&socket, &[1], SendFlags::empty()).unwrap();
+            assert!(matches!(answer(), Some(Answer::Welcome)));
             println!("at work");
             while go_on() {
                 // Half of the words are requests for short packets in another class.
@@ -246,8 +253,8 @@ fn rogue() {
                             15 | 63 << 23 | 1 << 43
                         }
                 };
-                let noise = Vec::from_iter((0..512).map(word).flat_map(u64::to_ne_bytes));
-                memory.write_all_at(&noise, 0).unwrap();
+                let noise = Vec::from_iter((0..504).map(word).flat_map(u64::to_ne_bytes));
+                memory.get_mut(0).unwrap().copy_from_slice(&noise);
                 let _ = net::send(&socket, &noise[..9], SendFlags::DONTWAIT);
             }
         }

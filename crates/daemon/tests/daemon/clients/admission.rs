@@ -6,12 +6,16 @@ use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::UnixListener;
 use std::thread;
 
-use fairwire_client::{Closed, Frames, protocol};
+use fairwire_client::protocol::{self, Answer};
+use fairwire_client::{Closed, Frames};
 use fairwire_testbed::skip;
-use rustix::net::{self, SendFlags, SocketAddrUnix, SocketFlags};
+use rustix::event::{PollFd, PollFlags, poll};
+use rustix::net::{self, RecvFlags, SendFlags, Shutdown, SocketAddrUnix, SocketFlags};
 use rustix::process::{Uid, geteuid};
 
 use super::*;
+
+const HELLO: [u8; 23] = *b"fwc1H\0\x01\0\x10\0\0\0\0\0\0\0default";
 
 /// Connects in a thread of another user.
 fn connect_as<T: Send>(user: u32, options: &Options, connect: fn(&Options) -> T) -> T {
@@ -134,7 +138,7 @@ fn silence_and_nonsense_on_the_socket_hold_nobody_up() {
     let silent = dial(&daemon);
     let mut rng = fastrand::Rng::with_seed(0);
     for round in 0..300 {
-        let mut hello = *b"fwc1H\0\x01\0\x10\0\0\0\0\0\0\0default";
+        let mut hello = HELLO;
         let (place, value) = (rng.usize(..hello.len()), rng.u8(..));
         hello[place] = value;
         let socket = dial(&daemon);
@@ -146,7 +150,7 @@ fn silence_and_nonsense_on_the_socket_hold_nobody_up() {
         net::send(&socket, &hello[..len], SendFlags::empty()).unwrap();
         let answer = protocol::await_answer(socket.as_fd()).unwrap().unwrap();
         assert!(
-            answer.is_err()
+            matches!(answer, Answer::Refusal(_))
                 || len == hello.len() && hello.starts_with(b"fwc1H") && hello.ends_with(b"default")
         );
         let _ = net::send(&socket, &[value; 5000], SendFlags::NOSIGNAL);
@@ -159,6 +163,45 @@ fn silence_and_nonsense_on_the_socket_hold_nobody_up() {
         .is_ok()
     );
     drop(silent);
+    daemon.await_empty();
+}
+
+/// Each such offer is a descriptor in flight, and Linux lets the daemon have only so many.
+#[test]
+fn an_offer_that_is_never_received_counts_against_its_user_until_the_socket_is_closed() {
+    let daemon = Daemon::start("max_clients = 2");
+    let sockets = [false, true].map(|claims_to_be_ready| {
+        let socket = dial(&daemon);
+        net::send(&socket, &HELLO, SendFlags::empty()).unwrap();
+        net::recv(&socket, &mut [0; 16], RecvFlags::PEEK).unwrap();
+        match claims_to_be_ready {
+            true => _ = net::send(&socket, &[1], SendFlags::empty()).unwrap(),
+            false => net::shutdown(&socket, Shutdown::Write).unwrap(),
+        }
+        poll(&mut [PollFd::new(&socket, PollFlags::RDHUP)], None).unwrap();
+        socket
+    });
+    // Long enough for whatever could be reclaimed to be so.
+    thread::sleep(Duration::from_millis(50));
+    let connect = || Grants::connect(&daemon.options("default"));
+    assert_refused(connect(), Reason::Limit, "`max_clients` of 2");
+    drop(sockets);
+    daemon.await_empty();
+    assert!(connect().is_ok());
+}
+
+#[test]
+fn a_client_that_does_not_seal_its_memory_gets_no_seat() {
+    let daemon = Daemon::start("");
+    let socket = dial(&daemon);
+    let answers = [&HELLO[..], &[1]].map(|message| {
+        net::send(&socket, message, SendFlags::empty()).unwrap();
+        protocol::await_answer(socket.as_fd()).unwrap().unwrap()
+    });
+    assert!(
+        matches!(&answers, [Answer::Offer(_), Answer::Refusal(no)] if no.message.contains("sealed")),
+        "{answers:?}"
+    );
     daemon.await_empty();
 }
 

@@ -89,6 +89,28 @@ fn grants_are_charged_and_accounted_for_after_pauses_of_any_length() {
 }
 
 #[test]
+fn a_frame_that_finds_no_buffer_is_counted_as_dropped() {
+    let daemon = Daemon::start(CLASSES);
+    let mut client = Frames::connect(&daemon.options("backup")).unwrap();
+    let mut cache = daemon.pool.cache();
+    let hoard = Vec::from_iter(std::iter::from_fn(|| cache.alloc(1000)));
+    (0..1000).for_each(|_| send(&mut client, &udp(1, 1000)));
+    let account = || daemon.shaper.queues(Direction::Up).unwrap().0;
+    eventually("every frame is accounted for", || {
+        let account = account();
+        (account.entered, account.sent + account.dropped) == (1000, 1000)
+    });
+    let (lost, counters) = (account().dropped, daemon.counters(Direction::Up, "backup"));
+    assert!(lost > 0);
+    assert_eq!(
+        (counters.causes, counters.dropped_bytes),
+        ([0, 0, lost, 0], lost * 1024)
+    );
+    drop(hoard);
+    assert_eq!(client.send(&udp(1, 1000)).map(|it| it.accepted), Ok(1));
+}
+
+#[test]
 fn a_standing_queue_of_a_client_s_frames_is_marked() {
     let daemon = Daemon::start_in(TempDir::new().unwrap(), "rate = '10mbit'", "");
     let mut client = Frames::connect(&daemon.options("default")).unwrap();
