@@ -8,6 +8,9 @@ const WAKES_PER_VACATION: i64 = 2;
 const SAVED_WAKES: i64 = 8;
 /// Wake-ups that may be owed. A small debt keeps a rate near the threshold from flapping.
 const OWED_WAKES: i64 = 2;
+/// How long a queue that was busy must be quiet before a thread blocks on it, in nanoseconds: a few
+/// times what a wake-up takes. Only vacations shorter than this are affected.
+const LULL: u64 = 50_000;
 
 /// A token bucket of wake-ups: time spent waiting fills it, and each wake-up draws on it.
 ///
@@ -24,8 +27,9 @@ pub(super) struct Moderator {
 impl Moderator {
     pub fn may_block(&mut self, turn: &Turn, vacation: u64) -> bool {
         if turn.polled.packets == 0 {
+            let is_quiet = self.credit >= 0 || turn.end.saturating_sub(self.served) >= LULL;
             // A wake-up with nothing behind it may be stuck on, as a socket's is after an error.
-            return !turn.woken;
+            return is_quiet && !turn.woken;
         }
         let price = vacation as i64 / WAKES_PER_VACATION;
         let wakes = if turn.woken {

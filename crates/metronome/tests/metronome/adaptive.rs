@@ -120,6 +120,23 @@ fn a_vacation_shorter_than_a_sleep_is_spun() {
 }
 
 #[test]
+fn a_busy_queue_is_not_blocked_on_for_one_empty_vacation_but_is_after_a_lull() {
+    let world = adaptive(2 * US);
+    let mut controller = Controller::new(&world.settings, 1, world.ring);
+    let mut blocks = |now, packets| {
+        let turn = Turn {
+            start: now,
+            end: now,
+            polled: Polled::burst(packets, usize::MAX),
+            ..Turn::default()
+        };
+        matches!(controller.plan(&turn), Plan::Block { .. })
+    };
+    assert!(!(1..=10).any(|turn| blocks(2 * US * turn, 500)));
+    assert!(!blocks(22 * US, 0) && !blocks(60 * US, 0) && blocks(70 * US, 0));
+}
+
+#[test]
 fn sleep_is_tried_again_after_a_spell_of_late_wake_ups() {
     let mut overshoot = Overshoot::default();
     (0..100).for_each(|_| overshoot.record(0, 2 * MS));
