@@ -109,6 +109,10 @@ impl<P, S> Bundles<P, S> {
         (own, self.queued - own)
     }
 
+    pub fn is_light(&self, bundle: usize) -> bool {
+        self.queues[bundle].weight.rank(self.served) == 0
+    }
+
     /// Whether a bundle waits for a worker.
     pub fn has_ready(&self) -> bool {
         !self.ready.is_empty()

@@ -66,16 +66,10 @@ impl<W: Work> Desk<W> {
     /// Accounts for `packets` that have been processed, and sends back their `outputs`.
     pub fn report(&mut self, packets: usize, outputs: &mut Vec<W::Output>) {
         self.retired += (packets - outputs.len()) as u64;
-        write_all(&mut self.outbox, outputs);
-    }
-}
-
-/// Empties `items` into one of a desk's rings.
-#[inline]
-pub(crate) fn write_all<T>(ring: &mut Producer<T>, items: &mut Vec<T>) {
-    if !items.is_empty() {
-        ring.write_chunk_uninit(items.len())
-            .expect("a ring holds all that can be outstanding")
-            .fill_from_iter(items.drain(..));
+        if !outputs.is_empty() {
+            (self.outbox.write_chunk_uninit(outputs.len()))
+                .expect("a ring holds all that can be outstanding")
+                .fill_from_iter(outputs.drain(..));
+        }
     }
 }

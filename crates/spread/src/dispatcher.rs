@@ -6,12 +6,12 @@ use rtrb::{Consumer, Producer, RingBuffer};
 
 use crate::bell::Bell;
 use crate::bundles::{Bundles, Crowding};
-use crate::desk::{Desk, write_all};
+use crate::desk::Desk;
 use crate::office::{Office, Room};
 use crate::{Error, Options, Policy, Work, Worker};
 
 /// Packets for one desk are posted unasked once there are this many.
-const BURST: usize = 256;
+const BURST: u64 = 256;
 /// The default policy keeps one part in this many of the room for bundles that are not crowded.
 const RESERVE: usize = 4;
 /// A bundle is crowded while it holds more than one part in this many of the room.
@@ -42,9 +42,9 @@ pub fn assemble<W: Work>(
             .map(|(bundle, &home)| (usize::from(home) == desk).then(|| Box::new(state(bundle))));
         let bundles = Bundles::new(states.collect(), capacity, crowding.clone());
         let tray = Tray {
-            staged: Vec::with_capacity(BURST),
             inbox,
             outbox,
+            staged: 0,
             posted: 0,
         };
         (tray, Room::new(Desk::new(bundles, arrivals, departures)))
@@ -75,9 +75,10 @@ pub fn assemble<W: Work>(
 
 /// The dispatcher's end of a desk.
 struct Tray<W: Work> {
-    staged: Vec<W::Packet>,
     inbox: Producer<W::Packet>,
     outbox: Consumer<W::Output>,
+    /// The packets in the inbox that the workers have not been told of, and all that they have.
+    staged: u64,
     posted: u64,
 }
 
@@ -113,7 +114,7 @@ impl<W: Work> Dispatcher<W> {
     /// Posts the packets sent so far, and wakes workers for them. Call it after each burst.
     pub fn flush(&mut self) {
         for desk in 0..self.trays.len() {
-            if !self.trays[desk].staged.is_empty() {
+            if self.trays[desk].staged > 0 {
                 self.post(desk);
             }
         }
@@ -142,6 +143,11 @@ impl<W: Work> Dispatcher<W> {
         self.office.options.capacity - self.room
     }
 
+    /// The packets ever posted.
+    pub(crate) fn posted(&self) -> u64 {
+        self.trays.iter().map(|tray| tray.posted).sum()
+    }
+
     #[inline]
     pub(crate) fn has_room(&mut self) -> bool {
         if self.room == 0 {
@@ -158,9 +164,11 @@ impl<W: Work> Dispatcher<W> {
             1 => 0,
             _ => usize::from(self.homes[self.bundle(W::flow(&packet))]),
         };
-        let staged = &mut self.trays[desk].staged;
-        staged.push(packet);
-        if staged.len() == BURST {
+        let tray = &mut self.trays[desk];
+        let is_written = tray.inbox.push(packet).is_ok();
+        assert!(is_written, "a ring holds all that can be outstanding");
+        tray.staged += 1;
+        if tray.staged == BURST {
             self.post(desk);
         }
     }
@@ -195,8 +203,7 @@ impl<W: Work> Dispatcher<W> {
     #[inline(never)]
     fn post(&mut self, desk: usize) {
         let tray = &mut self.trays[desk];
-        tray.posted += tray.staged.len() as u64;
-        write_all(&mut tray.inbox, &mut tray.staged);
+        tray.posted += std::mem::take(&mut tray.staged);
         self.office.rooms[desk].post(tray.posted);
         self.office.wake_for(desk);
     }

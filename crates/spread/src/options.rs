@@ -83,7 +83,8 @@ pub struct Options {
     /// How many packets may be outstanding: sent, and neither processed without an output nor
     /// collected as one.
     pub capacity: usize,
-    /// How long [`Policy::BoundedBundle`] serves a bundle while others wait.
+    /// How long [`Policy::BoundedBundle`] serves a heavy bundle while others wait. A light one may
+    /// have four turns in a row.
     pub turn: Duration,
 }
 

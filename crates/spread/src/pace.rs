@@ -1,8 +1,16 @@
 //! Turning a bound on time into a bound on packets, so that no clock is read for each of them.
 
+use fairwire_metronome::clock::nanos;
+
+use crate::{Options, Policy};
+
 /// The most packets that are run between two looks at the clock or at a desk. It bounds the harm
 /// when packets suddenly cost far more than those before them.
 pub(crate) const STRIDE: usize = 32;
+
+/// The turns that a light bundle may have in a row. It is soon empty or heavy, and cutting its train
+/// of packets would mean fetching its state again.
+const LIGHT_TURNS: usize = 4;
 
 /// The weight of the newest sample in the estimate.
 const GAIN: f32 = 0.25;
@@ -13,13 +21,20 @@ pub(crate) struct Pace {
     pub turn: u64,
     nanos_a_packet: f32,
     fits: usize,
+    longest_stride: usize,
 }
 
 impl Pace {
     /// Until it knows better, it takes one packet for a whole turn.
-    pub fn new(turn: u64) -> Self {
+    pub fn new(options: &Options) -> Self {
+        let turn = nanos(options.turn);
         Self {
             turn,
+            longest_stride: match options.policy {
+                // It promises no bound on a turn, and nobody waits for its desk.
+                Policy::DirectHash => usize::MAX,
+                _ => STRIDE,
+            },
             nanos_a_packet: turn as f32,
             fits: 1,
         }
@@ -36,8 +51,13 @@ impl Pace {
         self.fits
     }
 
+    /// How many packets of a light bundle to run together.
+    pub fn train(&self) -> usize {
+        self.fits.saturating_mul(LIGHT_TURNS).min(STRIDE)
+    }
+
     /// How many packets to run before looking up.
     pub fn stride(&self) -> usize {
-        self.fits.min(STRIDE)
+        self.fits.min(self.longest_stride)
     }
 }

@@ -5,8 +5,11 @@ use std::collections::VecDeque;
 const RANKS: usize = 16;
 /// What a bundle has been served counts half as much after each 2¹⁴ packets of its desk.
 const HALF_LIFE_LOG2: u32 = 14;
-/// Bundles that have had fewer than 2⁵ packets lately are all equally light.
-const LIGHT_LOG2: u32 = 5;
+/// Bundles with less than one part in this many of their desk's recent packets are all equally
+/// light. They are served in order of arrival, which keeps the longest of their waits short.
+const LIGHT: u64 = 100;
+/// So are those with fewer packets than this, at a desk that has served few.
+const FEW: u64 = 32;
 
 /// How many packets a bundle has been served lately.
 #[derive(Clone, Copy, Default)]
@@ -31,7 +34,11 @@ impl Weight {
     #[inline]
     pub fn rank(mut self, served: u64) -> usize {
         self.add(0, served);
-        (u16::BITS - (self.packets >> LIGHT_LOG2).leading_zeros()) as usize
+        // The halvings leave one whole half-life of the desk's packets, and the present one so far.
+        let half_life = 1 << HALF_LIFE_LOG2;
+        let recent = served.min(half_life + served % half_life);
+        let light = (recent / LIGHT).max(FEW) as u16;
+        (u16::BITS - (self.packets / light).leading_zeros()) as usize
     }
 }
 

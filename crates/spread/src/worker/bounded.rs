@@ -7,7 +7,7 @@ use crate::pace::Pace;
 use crate::ready::Pick;
 
 /// One turn in this many goes to the bundle that has waited longest, however heavy it is.
-const ELDEST: u32 = 8;
+const ELDEST: u32 = 16;
 /// The turns for which the bundle with most of a desk's packets may leave the rest to borrowers
 /// that do not come. It costs less for them to take the small bundles than for the large to move.
 const OVERTIME: u32 = 4;
@@ -115,7 +115,11 @@ fn take_turn<W: Work>(desk: &mut Desk<W>, hand: &mut Hand<W>, pace: &Pace) {
         _ => Pick::Lightest,
     };
     while let Some(claim) = desk.bundles.claim(pick) {
-        if hand.add(desk, claim, pace.stride()) >= pace.stride() {
+        let most = match desk.bundles.is_light(claim.bundle) {
+            true => pace.train(),
+            false => pace.stride(),
+        };
+        if hand.add(desk, claim, most) >= pace.stride() {
             break;
         }
     }

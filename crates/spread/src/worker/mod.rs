@@ -35,7 +35,7 @@ impl<W: Work> Worker<W> {
         Self {
             work,
             hand: Hand::new(),
-            pace: Pace::new(clock::nanos(office.options.turn)),
+            pace: Pace::new(&office.options),
             seat: Seat {
                 office: office.clone(),
                 index,

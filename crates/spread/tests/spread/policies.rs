@@ -49,7 +49,7 @@ fn last_flow_bundle_keeps_a_bundle_until_it_is_empty() {
 #[test]
 fn bounded_bundle_serves_bundles_in_turn() {
     let mut rig = Rig::new(options(Policy::BoundedBundle, 1)).warmed();
-    rig.send([1, 2].repeat(40));
+    rig.send([1, 2].repeat(80));
     rig.send([3]);
     let order = rig.drain(0);
     let turns: Vec<_> = order.chunk_by(u32::eq).map(|t| (t[0], t.len())).collect();
@@ -57,8 +57,11 @@ fn bounded_bundle_serves_bundles_in_turn() {
         turns[..3].iter().map(|t| t.0).collect::<Vec<_>>(),
         [1, 2, 3]
     );
-    assert!(turns[..2].iter().all(|t| t.1 >= 9), "{turns:?}");
-    assert!(turns.iter().all(|t| t.1 <= 10), "{turns:?}");
+    assert!(turns[..2].iter().all(|t| t.1 == 32), "{turns:?}");
+    assert!(
+        turns[3..].iter().all(|t| t.1 <= 10),
+        "heavy by now: {turns:?}"
+    );
 }
 
 #[test]
