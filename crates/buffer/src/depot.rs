@@ -4,13 +4,13 @@
 use std::cell::UnsafeCell;
 use std::io;
 use std::ptr::NonNull;
-use std::sync::atomic::Ordering;
+use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use memmap2::{MmapOptions, MmapRaw};
 
 use crate::Offload;
-use crate::frame::{Descriptor, Frame, Slot};
+use crate::frame::{ANYBODY, Descriptor, Frame, NOBODY, Slot};
 use crate::layout::{LOANED, SHELVES, Shelf, batch};
 
 pub(crate) struct Depot {
@@ -27,6 +27,7 @@ struct Stock {
     /// How many of each shelf's buffers have ever gone out. The rest are untouched memory.
     used: [usize; SHELVES],
     out: usize,
+    leases: u32,
     /// Frames point into the depot without counting, so it holds itself while any is out.
     keep_alive: Option<Arc<Depot>>,
 }
@@ -62,13 +63,22 @@ impl Depot {
         NonNull::new(slots.wrapping_add(handle)).filter(|_| handle < self.handles())
     }
 
+    /// A keeper that the pool has not had before.
+    pub fn new_keeper(&self) -> u32 {
+        let mut stock = self.stock();
+        stock.leases += 1;
+        ANYBODY + stock.leases
+    }
+
+    /// The frame that was parked under `handle` for `keeper`, which is not [`NOBODY`].
     #[inline]
-    pub fn claim(&self, handle: u32) -> Option<Frame> {
+    pub fn claim(&self, handle: u32, keeper: u32) -> Option<Frame> {
         let slot = self.slot(handle as usize)?;
-        // SAFETY: the slot is inside the mapping, and one never used is zeros: a valid `false`.
-        let parked = unsafe { &(*slot.as_ptr()).parked };
-        // SAFETY: the frame's last owner gave it up by setting the flag, and one swap sees that.
-        (parked.swap(false, Ordering::Acquire)).then(|| unsafe { Frame::own(slot) })
+        // SAFETY: the slot is inside the mapping, and one never used is zeros: a valid `NOBODY`.
+        let word = unsafe { &(*slot.as_ptr()).keeper };
+        let is_won = (word.compare_exchange(keeper, NOBODY, Acquire, Relaxed)).is_ok();
+        // SAFETY: the frame's last owner gave it up by naming a keeper, and one exchange sees that.
+        is_won.then(|| unsafe { Frame::own(slot) })
     }
 
     /// # Safety
@@ -78,9 +88,9 @@ impl Depot {
     pub unsafe fn claim_alone(&self, handle: u32) -> Option<Frame> {
         let slot = self.slot(handle as usize)?;
         // SAFETY: as in `claim`.
-        let parked = unsafe { &(*slot.as_ptr()).parked };
-        parked.load(Ordering::Acquire).then(|| {
-            parked.store(false, Ordering::Relaxed);
+        let word = unsafe { &(*slot.as_ptr()).keeper };
+        (word.load(Acquire) == ANYBODY).then(|| {
+            word.store(NOBODY, Relaxed);
             // SAFETY: the frame's last owner gave it up, and nobody else has seen that.
             unsafe { Frame::own(slot) }
         })
@@ -123,7 +133,7 @@ impl Depot {
             origin: Default::default(),
         };
         // SAFETY: the slot is inside the mapping and has no owner yet. A stray `claim` touches
-        // only its flag, which is left alone here.
+        // only its keeper, which is left alone here.
         unsafe { UnsafeCell::raw_get(&raw const (*slot.as_ptr()).descriptor).write(descriptor) };
         Some(slot)
     }
@@ -135,10 +145,22 @@ impl Depot {
             stock.free[shelf].push(handle);
             stock.out -= 1;
         }
-        if stock.out == 0 {
-            stock.keep_alive = None;
-        }
+        stock.let_go();
+    }
+
+    /// Stops counting a frame as out, and never hands out its buffer again.
+    pub fn write_off(self: &Arc<Self>, frame: Frame) {
+        frame.release();
+        let mut stock = self.stock();
+        stock.out -= 1;
+        stock.let_go();
     }
 }
 
-const _: () = assert!(size_of::<Slot>() == 64);
+impl Stock {
+    fn let_go(&mut self) {
+        if self.out == 0 {
+            self.keep_alive = None;
+        }
+    }
+}

@@ -6,17 +6,22 @@ use std::mem::ManuallyDrop;
 use std::ops::{Deref, DerefMut};
 use std::ptr::NonNull;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicU32, Ordering};
 use std::{fmt, iter, slice};
 
 use crate::Offload;
 use crate::depot::Depot;
 
+/// The keeper of a buffer that is free, or that a frame owns.
+pub(crate) const NOBODY: u32 = 0;
+/// The keeper of a frame that travels as a handle. Higher numbers are leases.
+pub(crate) const ANYBODY: u32 = 1;
+
 /// What the pool keeps for each buffer, in a cache line of its own.
 #[repr(align(64))]
 pub(crate) struct Slot {
-    /// Set while the frame travels as a handle and has no owner.
-    pub parked: AtomicBool,
+    /// Who may claim the frame, while it is parked and has no owner.
+    pub keeper: AtomicU32,
     pub descriptor: UnsafeCell<Descriptor>,
 }
 
@@ -102,12 +107,17 @@ impl Frame {
     #[inline]
     #[must_use = "a frame that is never claimed is never freed"]
     pub fn into_handle(self) -> u32 {
+        self.park(ANYBODY)
+    }
+
+    #[inline]
+    pub(crate) fn park(self, keeper: u32) -> u32 {
         let slot = self.0;
         let (_, handle) = self.release();
         // SAFETY: the buffer still counts as out, so the depot lives.
         unsafe { slot.as_ref() }
-            .parked
-            .store(true, Ordering::Release);
+            .keeper
+            .store(keeper, Ordering::Release);
         handle
     }
 

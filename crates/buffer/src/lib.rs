@@ -8,7 +8,7 @@
 //!    mailbox slot. [`Pool::claim`] turns the number back into the frame, once, on any thread.
 //! 3. [`Cache::free`] gives it back. A cache visits the pool once a batch.
 //!
-//! A pool may also have chunks: buffers in one block that a network card reads and writes in place.
+//! A pool may also have chunks: buffers in one block, which a [`Lease`] lends to a network card.
 //! And a frame may [borrow](Cache::borrow) its bytes from a library that has buffers of its own.
 //!
 //! ```
@@ -34,6 +34,7 @@ mod pool;
 mod prefetch;
 
 pub use cache::Cache;
+pub use chunk::Lease;
 pub use frame::{Frame, Origin};
 pub use layout::{CHUNK, Capacity, HANDLE_BITS, LOANS, MAX_FRAME};
 pub use offload::{Checksum, Offload, Segmentation};

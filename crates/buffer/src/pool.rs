@@ -4,6 +4,7 @@ use std::io;
 use std::sync::Arc;
 
 use crate::depot::Depot;
+use crate::frame::ANYBODY;
 use crate::layout::{self, CHUNKS, SHELVES};
 use crate::{Cache, Capacity, Frame, HANDLE_BITS};
 
@@ -57,7 +58,7 @@ impl Pool {
     /// The frame that [`Frame::into_handle`] parked under `handle`; `None` if there is none.
     #[inline]
     pub fn claim(&self, handle: u32) -> Option<Frame> {
-        self.depot.claim(handle)
+        self.depot.claim(handle, ANYBODY)
     }
 
     /// Like [`claim`](Self::claim), without the locked instruction that waits for every earlier

@@ -36,17 +36,23 @@ pub fn prefetched(frames: &mut [Frame]) -> impl Iterator<Item = &mut Frame> {
 /// Starts fetching the cache line at any address.
 #[inline(always)]
 pub fn prefetch<T>(_address: *const T, _to_write: bool) {
+    #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+    macro_rules! hint {
+        ($instruction:literal) => {
+            // SAFETY: a prefetch is a hint that changes no memory or register, and cannot fault.
+            unsafe {
+                std::arch::asm!($instruction, in(reg) _address, options(nostack, readonly, preserves_flags))
+            }
+        };
+    }
     #[cfg(target_arch = "x86_64")]
-    // SAFETY: a prefetch is a hint that changes no memory or register, and cannot fault.
-    unsafe {
-        use std::arch::asm;
-        match _to_write {
-            true => {
-                asm!("prefetchw [{}]", in(reg) _address, options(nostack, readonly, preserves_flags))
-            }
-            false => {
-                asm!("prefetcht0 [{}]", in(reg) _address, options(nostack, readonly, preserves_flags))
-            }
-        }
+    match _to_write {
+        true => hint!("prefetchw [{}]"),
+        false => hint!("prefetcht0 [{}]"),
+    }
+    #[cfg(target_arch = "aarch64")]
+    match _to_write {
+        true => hint!("prfm pstl1keep, [{}]"),
+        false => hint!("prfm pldl1keep, [{}]"),
     }
 }

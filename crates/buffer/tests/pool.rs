@@ -134,9 +134,9 @@ fn reads_and_writes_the_virtio_header() {
 #[test]
 fn chunks_are_found_by_address() {
     let pool = Pool::with_chunks(CAPACITY, 64).unwrap();
-    let mut cache = pool.cache();
+    let (lease, mut cache) = (pool.lease(), pool.cache());
     let mut chunks: Vec<_> = std::iter::from_fn(|| cache.alloc_chunk()).collect();
-    assert_eq!(chunks.len() * CHUNK, pool.chunk_memory().len());
+    assert_eq!(chunks.len() * CHUNK, lease.memory().len());
     assert_eq!(pool.chunk_address(&cache.alloc(CHUNK).unwrap()), None);
 
     let mut chunk = chunks.swap_remove(5);
@@ -145,10 +145,27 @@ fn chunks_are_found_by_address() {
     let address = pool.chunk_address(&chunk).unwrap();
     assert_eq!(
         chunk.as_ptr().addr(),
-        pool.chunk_memory().addr() + address as usize
+        lease.memory().addr() + address as usize
     );
-    assert!(pool.claim_chunk(address).is_none());
-    let _ = chunk.into_handle();
-    assert_eq!(pool.claim_chunk(address).unwrap()[256], 7);
-    assert!(pool.claim_chunk(u64::MAX).is_none());
+    assert!(lease.reclaim(address).is_none());
+    assert_eq!(lease.lend(chunk), address);
+    assert!(pool.lease().reclaim(address).is_none());
+    assert_eq!(lease.reclaim(address).unwrap()[256], 7);
+    assert!(lease.reclaim(u64::MAX).is_none());
+}
+
+#[test]
+fn only_what_an_ended_lease_had_lent_is_written_off() {
+    let pool = Pool::with_chunks(CAPACITY, 64).unwrap();
+    let (ended, other, mut cache) = (pool.lease(), pool.lease(), pool.cache());
+    let mut chunk = || cache.alloc_chunk().unwrap();
+    let (lost, lent) = (ended.lend(chunk()), other.lend(chunk()));
+    let parked = chunk().into_handle();
+    drop(ended);
+    drop((other.reclaim(lent).unwrap(), pool.claim(parked).unwrap()));
+    let rest: Vec<_> = std::iter::from_fn(|| cache.alloc_chunk()).collect();
+    assert_eq!(rest.len(), 63);
+    assert!(rest.iter().all(|it| pool.chunk_address(it) != Some(lost)));
+    drop((rest, cache));
+    assert_eq!(pool.in_use(), 0);
 }

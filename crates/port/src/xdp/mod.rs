@@ -14,7 +14,7 @@ use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::Arc;
 
-use fairwire_buffer::{CHUNK, Cache, Frame, Pool};
+use fairwire_buffer::{CHUNK, Cache, Frame, Lease, Pool};
 use rustix::net::sockopt;
 
 use self::program::Program;
@@ -44,8 +44,6 @@ pub struct XdpPort {
     _program: Program,
     queues: Vec<Queue>,
     _settings: Settings,
-    /// The UMEM's memory.
-    _pool: Pool,
 }
 
 struct Queue {
@@ -80,7 +78,8 @@ impl XdpPort {
     /// Opens two interfaces of the calling thread's network namespace, on the chunks of `pool`.
     ///
     /// They run zero-copy if both drivers can. A port refuses frames when about `send_buffer` bytes
-    /// wait in the kernel. Every cache that is given to the ports must be of `pool`.
+    /// wait in the kernel. Every cache that is given to the ports must be of `pool`, and
+    /// a later pair needs another: the chunks that the kernel has at the end are not used again.
     pub fn pair(
         interfaces: [&Interface; 2],
         pool: &Pool,
@@ -99,7 +98,8 @@ impl XdpPort {
         let unwanted = [LOSSY_FEATURES, VLAN_STRIPPING].concat();
         let apply = |interface| Settings::apply(interface, &unwanted, setup(interface));
         let settings = [apply(interfaces[0])?, apply(interfaces[1])?];
-        let bind = |mode| bind_all(interfaces, pool, mode);
+        let umem = Arc::new(pool.lease());
+        let bind = |mode| bind_all(interfaces, &umem, mode);
         let (sockets, mode) = match bind(Mode::ZeroCopy) {
             Ok(sockets) => (sockets, "zero-copy mode"),
             Err(error) => {
@@ -109,7 +109,7 @@ impl XdpPort {
         };
         let open = |interface: &Interface, sockets: Vec<Socket>, settings, shortcut| {
             let setup = setup(interface);
-            let queue = |socket| Queue::new(socket, interface, pool, send_buffer);
+            let queue = |socket| Queue::new(socket, interface, send_buffer);
             let queues = sockets
                 .into_iter()
                 .map(queue)
@@ -127,7 +127,6 @@ impl XdpPort {
                 _program: program,
                 queues,
                 _settings: settings,
-                _pool: pool.clone(),
             })
         };
         let ([first, second], [first_settings, second_settings]) = (sockets, settings);
@@ -141,7 +140,7 @@ impl XdpPort {
 /// A socket for every queue of both interfaces. The first registers the UMEM, and the rest share it.
 fn bind_all(
     interfaces: [&Interface; 2],
-    pool: &Pool,
+    umem: &Arc<Lease>,
     mode: Mode,
 ) -> Result<[Vec<Socket>; 2], Error> {
     let jumbo = interfaces.into_iter().any(is_jumbo);
@@ -150,7 +149,7 @@ fn bind_all(
         let setup = setup(interface);
         for queue in 0..queue_count(interface)? as u32 {
             let socket = match sockets[0].first() {
-                None => Socket::first(interface, queue, pool, mode, jumbo, setup),
+                None => Socket::first(interface, queue, umem, mode, jumbo, setup),
                 Some(first) => first.share(interface, queue, setup),
             };
             sockets[side].push(socket?);
@@ -160,28 +159,20 @@ fn bind_all(
 }
 
 impl Queue {
-    fn new(socket: Socket, interface: &Interface, pool: &Pool, buffer: usize) -> io::Result<Self> {
+    fn new(socket: Socket, interface: &Interface, buffer: usize) -> io::Result<Self> {
         let Socket {
-            fd,
+            handle,
             fill,
             receive,
             send,
             completion,
         } = socket;
-        let mut cache = pool.cache();
-        let receiver = Receiver::new(Arc::clone(&fd), fill, receive, interface, &mut cache)?;
-        let sender = Sender::new(
-            Arc::clone(&fd),
-            send,
-            completion,
-            interface,
-            buffer,
-            &mut cache,
-        )?;
+        let receiver = Receiver::new(handle.clone(), fill, receive, interface)?;
+        let sender = Sender::new(handle.clone(), send, completion, interface, buffer)?;
         Ok(Self {
             receiver: Exclusive::new(receiver),
             sender: Exclusive::new(sender),
-            socket: fd,
+            socket: handle.fd,
         })
     }
 }
@@ -191,19 +182,6 @@ fn first_chunk(cache: &mut Cache) -> io::Result<Frame> {
     cache
         .alloc_chunk()
         .ok_or_else(|| io::Error::other("the pool has too few chunks"))
-}
-
-/// Parks a frame for the kernel's use, and returns its address. The frame must be in a chunk.
-fn lend(frame: Frame, pool: &Pool) -> u64 {
-    let address = pool.chunk_address(&frame).expect("the frame is in a chunk");
-    let _ = frame.into_handle();
-    address
-}
-
-/// Takes back a chunk that the kernel has finished with.
-fn reclaim(address: u64, pool: &Pool) -> io::Result<Frame> {
-    let stray = || io::Error::other("the kernel returned a chunk that this pool did not lend");
-    pool.claim_chunk(address).ok_or_else(stray)
 }
 
 impl Port for XdpPort {

@@ -2,23 +2,22 @@
 
 use std::hint::black_box;
 use std::io;
-use std::os::fd::OwnedFd;
-use std::sync::Arc;
 
 use fairwire_buffer::{CHUNK, Cache, Frame};
 use fairwire_packet::checksum;
 use rustix::net::RecvFlags;
 use rustix::net::xdp::{XdpDesc, XdpDescOptions};
 
+use super::first_chunk;
 use super::ring::{Consumer, Producer};
-use super::{first_chunk, lend, reclaim};
+use super::socket::Handle;
 use crate::Interface;
 
 /// This many chunks are always with the kernel: each one that comes back is replaced at once.
 pub(super) const SLOTS: usize = 4096;
 
 pub(super) struct Receiver {
-    socket: Arc<OwnedFd>,
+    socket: Handle,
     fill: Producer<u64>,
     ring: Consumer<XdpDesc>,
     /// The start of a frame that spans chunks.
@@ -30,14 +29,14 @@ pub(super) struct Receiver {
 
 impl Receiver {
     pub fn new(
-        socket: Arc<OwnedFd>,
+        socket: Handle,
         mut fill: Producer<u64>,
         ring: Consumer<XdpDesc>,
         interface: &Interface,
-        cache: &mut Cache,
     ) -> io::Result<Self> {
+        let mut cache = socket.umem.pool().cache();
         for _ in 0..SLOTS {
-            fill.push(lend(first_chunk(cache)?, cache.pool()));
+            fill.push(socket.umem.lend(first_chunk(&mut cache)?));
         }
         fill.publish();
         let (gathered, finishes_checksums) = (Vec::new(), interface.is_veth);
@@ -74,7 +73,7 @@ impl Receiver {
         }
         if self.fill.needs_wakeup() {
             // Only the wake-up matters. It fails while the link is down.
-            let _ = rustix::net::recv(&self.socket, &mut [0; 0], RecvFlags::DONTWAIT);
+            let _ = rustix::net::recv(&self.socket.fd, &mut [0; 0], RecvFlags::DONTWAIT);
         }
         if self.finishes_checksums {
             // The kernel wrote the frames on another core. A short pass lets the misses overlap.
@@ -91,21 +90,21 @@ impl Receiver {
 
     /// The frame that `descriptor` completes, if any.
     fn take(&mut self, descriptor: XdpDesc, cache: &mut Cache) -> io::Result<Option<Frame>> {
-        let mut chunk = reclaim(descriptor.addr, cache.pool())?;
+        let mut chunk = self.socket.reclaim(descriptor.addr)?;
         let start = descriptor.addr as usize % CHUNK;
         let is_last = !descriptor.options.contains(XdpDescOptions::XDP_PKT_CONTD);
         if is_last
             && self.gathered.is_empty()
             && let Some(spare) = cache.alloc_chunk()
         {
-            self.fill.push(lend(spare, cache.pool()));
+            self.fill.push(self.socket.umem.lend(spare));
             chunk.trim_front(start);
             chunk.truncate(descriptor.len as usize);
             return Ok(Some(chunk));
         }
         self.gathered
             .extend_from_slice(&chunk[start..][..descriptor.len as usize]);
-        self.fill.push(lend(chunk, cache.pool()));
+        self.fill.push(self.socket.umem.lend(chunk));
         if !is_last {
             return Ok(None);
         }

@@ -2,17 +2,17 @@
 
 use std::collections::VecDeque;
 use std::io;
-use std::os::fd::OwnedFd;
-use std::sync::Arc;
 
-use fairwire_buffer::{CHUNK, Cache, Frame, Pool};
+use fairwire_buffer::{CHUNK, Cache, Frame};
 use fairwire_packet::checksum;
 use rustix::io::Errno;
 use rustix::net::SendFlags;
 use rustix::net::xdp::{XdpDesc, XdpDescOptions};
 
+use super::first_chunk;
 use super::ring::{Consumer, Producer};
-use super::{first_chunk, lend, reclaim};
+use super::socket::Handle;
+use crate::port::SHORTEST_FRAME;
 use crate::{Interface, sys};
 
 pub(super) const SLOTS: usize = 2048;
@@ -20,10 +20,11 @@ pub(super) const SLOTS: usize = 2048;
 /// Chunks kept for frames that are not in one, so that these leave even if a backlog has the rest.
 pub(super) const RESERVE: usize = 1024;
 
-const ETHERNET_HEADER: usize = 14;
+/// The most frames that one call sends in copy mode.
+const PER_CALL: usize = 32;
 
 pub(super) struct Sender {
-    socket: Arc<OwnedFd>,
+    socket: Handle,
     ring: Producer<XdpDesc>,
     completion: Consumer<u64>,
     reserve: Vec<Frame>,
@@ -38,20 +39,20 @@ pub(super) struct Sender {
 
 impl Sender {
     pub fn new(
-        socket: Arc<OwnedFd>,
+        socket: Handle,
         ring: Producer<XdpDesc>,
         completion: Consumer<u64>,
         interface: &Interface,
         buffer: usize,
-        cache: &mut Cache,
     ) -> io::Result<Self> {
-        sys::set_send_buffer(&socket, buffer)?;
+        sys::set_send_buffer(&socket.fd, buffer)?;
+        let mut cache = socket.umem.pool().cache();
         Ok(Self {
             socket,
             ring,
             completion,
             reserve: (0..RESERVE)
-                .map(|_| first_chunk(cache))
+                .map(|_| first_chunk(&mut cache))
                 .collect::<Result<_, _>>()?,
             in_flight: VecDeque::with_capacity(SLOTS),
             bytes_in_flight: 0,
@@ -71,7 +72,7 @@ impl Sender {
             self.wake()?;
         }
         self.collect(cache)?;
-        let taken = self.admit(frames, cache.pool());
+        let taken = self.admit(frames);
         for frame in frames.drain(..taken) {
             self.queue(frame, cache);
         }
@@ -89,11 +90,15 @@ impl Sender {
     }
 
     fn can_leave(&self, frame: &Frame) -> bool {
-        !self.is_down && (ETHERNET_HEADER..=self.longest_frame).contains(&frame.len())
+        !self.is_down && (SHORTEST_FRAME..=self.longest_frame).contains(&frame.len())
+    }
+
+    fn is_in_chunk(&self, frame: &Frame) -> bool {
+        self.socket.umem.pool().chunk_address(frame).is_some()
     }
 
     /// How many frames from the front there is room for.
-    fn admit(&self, frames: &[Frame], pool: &Pool) -> usize {
+    fn admit(&self, frames: &[Frame]) -> usize {
         let (mut chunks, mut copies) = (self.in_flight.len(), 0);
         let mut bytes = self.bytes_in_flight;
         let fits = |frame: &&Frame| {
@@ -103,7 +108,7 @@ impl Sender {
             let has_room = bytes < self.buffer;
             bytes += frame.len();
             chunks += frame.len().div_ceil(CHUNK);
-            if pool.chunk_address(frame).is_none() {
+            if !self.is_in_chunk(frame) {
                 copies += frame.len().div_ceil(CHUNK);
             }
             has_room && chunks <= SLOTS && copies <= self.reserve.len()
@@ -120,25 +125,25 @@ impl Sender {
         if let Some(partial) = frame.offload().checksum {
             checksum::finish(&mut frame, partial.start.into(), partial.offset.into());
         }
-        if cache.pool().chunk_address(&frame).is_some() {
-            return self.push(frame, false, cache.pool());
+        if self.is_in_chunk(&frame) {
+            return self.push(frame, false);
         }
         let mut parts = frame.chunks(CHUNK).peekable();
         while let Some(part) = parts.next() {
             let mut chunk = self.reserve.pop().expect("the frame was admitted");
             chunk.truncate(part.len());
             chunk.copy_from_slice(part);
-            self.push(chunk, parts.peek().is_some(), cache.pool());
+            self.push(chunk, parts.peek().is_some());
         }
         cache.free(frame);
     }
 
-    fn push(&mut self, chunk: Frame, continues: bool, pool: &Pool) {
+    fn push(&mut self, chunk: Frame, continues: bool) {
         let len = chunk.len() as u32;
         let mut options = XdpDescOptions::empty();
         options.set(XdpDescOptions::XDP_PKT_CONTD, continues);
         self.ring.push(XdpDesc {
-            addr: lend(chunk, pool),
+            addr: self.socket.umem.lend(chunk),
             len,
             options,
         });
@@ -149,7 +154,7 @@ impl Sender {
     /// Takes back the chunks that have been sent.
     fn collect(&mut self, cache: &mut Cache) -> io::Result<()> {
         while let Some(address) = self.completion.pop() {
-            let chunk = reclaim(address, cache.pool())?;
+            let chunk = self.socket.reclaim(address)?;
             self.bytes_in_flight -= self.in_flight.pop_front().unwrap_or(0) as usize;
             match self.reserve.len() < RESERVE {
                 true => self.reserve.push(chunk),
@@ -163,7 +168,7 @@ impl Sender {
     /// Has the kernel look at the ring.
     fn wake(&mut self) -> io::Result<()> {
         self.is_down = false;
-        match rustix::net::send(&self.socket, &[], SendFlags::DONTWAIT) {
+        match rustix::net::send(&self.socket.fd, &[], SendFlags::DONTWAIT) {
             Ok(_) | Err(Errno::AGAIN | Errno::NOBUFS | Errno::NOMEM | Errno::INTR) => {}
             // The driver dropped a frame.
             Err(Errno::BUSY) => self.lost += 1,

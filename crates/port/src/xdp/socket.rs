@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use fairwire_buffer::{CHUNK, Pool};
+use fairwire_buffer::{CHUNK, Frame, Lease};
 use rustix::io::Errno;
 use rustix::net::addr::SocketAddrArg;
 use rustix::net::xdp::{
@@ -32,8 +32,24 @@ pub(super) enum Mode {
     Copy,
 }
 
-pub(super) struct Socket {
+/// A socket's descriptor, and the chunks that it shares with the others.
+#[derive(Clone)]
+pub(super) struct Handle {
     pub fd: Arc<OwnedFd>,
+    pub umem: Arc<Lease>,
+}
+
+impl Handle {
+    /// Takes back a chunk that the kernel has finished with.
+    #[inline]
+    pub fn reclaim(&self, address: u64) -> io::Result<Frame> {
+        let stray = || io::Error::other("the kernel returned a chunk that it was not lent");
+        self.umem.reclaim(address).ok_or_else(stray)
+    }
+}
+
+pub(super) struct Socket {
+    pub handle: Handle,
     pub fill: Producer<u64>,
     pub receive: Consumer<XdpDesc>,
     pub send: Producer<XdpDesc>,
@@ -45,22 +61,22 @@ impl Socket {
     pub fn first(
         interface: &Interface,
         queue: u32,
-        pool: &Pool,
+        umem: &Arc<Lease>,
         mode: Mode,
         jumbo: bool,
         setup: Setup,
     ) -> Result<Self, Error> {
-        let socket = setup.step("open an AF_XDP socket", Self::unbound())?;
-        let umem = XdpUmemReg {
-            addr: pool.chunk_memory().expose_provenance() as u64,
-            len: pool.chunk_memory().len() as u64,
+        let socket = setup.step("open an AF_XDP socket", Self::unbound(umem))?;
+        let memory = XdpUmemReg {
+            addr: umem.memory().expose_provenance() as u64,
+            len: umem.memory().len() as u64,
             chunk_size: CHUNK as u32,
             headroom: 0,
             flags: XdpUmemRegFlags::empty(),
             tx_metadata_len: 0,
         };
         // This is how the kernel says that the limit on locked memory is too low.
-        let registered = sockopt::set_xdp_umem_reg(&socket.fd, umem).map_err(|error| {
+        let registered = sockopt::set_xdp_umem_reg(&socket.handle.fd, memory).map_err(|error| {
             if error == Errno::NOBUFS {
                 Errno::PERM
             } else {
@@ -87,16 +103,16 @@ impl Socket {
 
     /// Another socket on this one's UMEM.
     pub fn share(&self, interface: &Interface, queue: u32, setup: Setup) -> Result<Self, Error> {
-        let socket = setup.step("open an AF_XDP socket", Self::unbound())?;
+        let socket = setup.step("open an AF_XDP socket", Self::unbound(&self.handle.umem))?;
         let address = SocketAddrXdpWithSharedUmem {
             addr: SocketAddrXdp::new(Flags::XDP_SHARED_UMEM, interface.index, queue),
-            shared_umem_fd: self.fd.as_fd(),
+            shared_umem_fd: self.handle.fd.as_fd(),
         };
         setup.step("bind an AF_XDP socket", socket.bind(&address))?;
         Ok(socket)
     }
 
-    fn unbound() -> io::Result<Self> {
+    fn unbound(umem: &Arc<Lease>) -> io::Result<Self> {
         let flags = SocketFlags::CLOEXEC | SocketFlags::NONBLOCK;
         let fd = rustix::net::socket_with(AddressFamily::XDP, SocketType::RAW, flags, None)?;
         sockopt::set_xdp_umem_fill_ring_size(&fd, FILL_SLOTS as u32)?;
@@ -124,14 +140,17 @@ impl Socket {
                 at.cr,
                 send::SLOTS,
             )?),
-            fd: Arc::new(fd),
+            handle: Handle {
+                fd: Arc::new(fd),
+                umem: Arc::clone(umem),
+            },
         })
     }
 
     fn bind(&self, address: &impl SocketAddrArg) -> io::Result<()> {
         let start = Instant::now();
         loop {
-            match rustix::net::bind(&self.fd, address) {
+            match rustix::net::bind(&self.handle.fd, address) {
                 Err(Errno::BUSY) if start.elapsed() < BUSY_PATIENCE => {
                     thread::sleep(Duration::from_millis(10));
                 }

@@ -3,7 +3,7 @@
 use fairwire_port::{Error, Interface};
 use fairwire_testbed::has_programs;
 
-use crate::cables::{BOTH, Backend, Cables};
+use crate::cables::{BOTH, Backend, Cables, receive, send_bytes};
 
 #[test]
 fn settings_are_made_and_restored() {
@@ -50,4 +50,27 @@ fn interfaces_are_found_by_any_of_their_names() {
     );
     cables.inside.run("ip link delete port0");
     assert_eq!(cables.inside.enter(|| found.refresh()).unwrap(), None);
+}
+
+#[test]
+fn closed_ports_keep_none_of_their_pool() {
+    let Some(cables) = Cables::new("") else {
+        return;
+    };
+    let peers = cables.peers();
+    for backend in BOTH {
+        let (ports, mut cache) = cables.open(backend);
+        let pool = cache.pool().clone();
+        // One frame is left unread, one outlives its port, and one has just been sent.
+        send_bytes(&peers[0], &mut cache, &[vec![1; 60]]);
+        let kept = receive(&*ports[0], &mut cache, 1);
+        send_bytes(&peers[0], &mut cache, &[vec![2; 60]]);
+        send_bytes(&*ports[1], &mut cache, &[vec![3; 60]]);
+        drop((ports, cache));
+        assert_eq!(
+            (pool.in_use(), &kept[0][..]),
+            (1, &[1; 60][..]),
+            "{backend:?}"
+        );
+    }
 }
