@@ -9,7 +9,7 @@ from functools import partial
 from itertools import pairwise
 
 from . import veth
-from .harness import Result, Row, Tools, median
+from .harness import Result, Row, Tools
 from .network import Process, cpu_percent, shaper
 from .veth import BACK_ENDS, HTB, PAIR, UNREACHED
 from .wire import RECEIVER, SINK_MAC, Wire, classes, wire
@@ -34,16 +34,6 @@ def measure(tools: Tools, io: str, run: Callable[[Wire], Result]) -> Result:
         return run(link)
 
 
-def speed(tools: Tools, name: str, unit: str, run: Callable[[Wire], Result]) -> Iterator[Row]:
-    runs = {io: partial(measure, tools, io, run) for io in BACK_ENDS}
-    results = tools.alternate(
-        {HTB: partial(veth.measure, tools, HTB, UNREACHED, PAIR, run), **runs}
-    )
-    for io in BACK_ENDS:
-        ours, theirs = median(results[io], "rate"), median(results[HTB], "rate")
-        yield Row(f"{name}, {io}", "on veth", ours, unit, HTB, theirs)
-
-
 def outage(link: Wire, daemon: Process, cause: signal.Signals) -> float:
     """The longest wait between the answers to a steady ping, in milliseconds."""
     ping = link.start(link.sender, f"ping -D -i 0.005 -c 1000 -w 2 {RECEIVER}")
@@ -63,5 +53,5 @@ def rows(tools: Tools) -> Iterator[Row]:
             for name, cause in (("hang", signal.SIGSTOP), ("kill", signal.SIGKILL)):
                 gap = outage(link, daemon, cause)
                 yield Row(f"outage after a {name}, {io}", "on veth", gap, "ms", at_most=1000)
-    yield from speed(tools, "one TCP flow", "Gbit/s", veth.tcp)
-    yield from speed(tools, "64-byte frames", "kpps", partial(veth.small_frames, tools))
+    ours = {io: partial(measure, tools, io) for io in BACK_ENDS}
+    yield from veth.speeds(tools, ours, HTB, veth.htb(tools))

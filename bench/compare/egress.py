@@ -7,7 +7,7 @@ from functools import partial
 from .harness import Result, Row, Tools, median
 from .network import shaper
 from .veth import ON_WIRE, PAIR, SEGMENT, UNREACHED, iperf3
-from .wire import RECEIVER, SINK_MAC, Wire, busy_seconds, classes, result, wire
+from .wire import SINK_MAC, Wire, busy_seconds, classes, result, route_by_cubic, wire
 
 OURS, HTB, NONE = "fairwire", "HTB", "no scheduler"
 
@@ -28,8 +28,7 @@ def measure(
     with wire(tools) as link:
         link.middle.run("ip address add 10.0.0.3/24 dev lan0")
         link.middle.run(f"ip neighbour add {SINK} lladdr {SINK_MAC} dev lan0")
-        # A socket that starts under BBR keeps its pacing timers when iperf3 then asks for cubic.
-        link.middle.run(f"ip route add {RECEIVER} dev lan0 congctl cubic")
+        route_by_cubic(link.middle, "lan0")
         if by == HTB:
             link.add_htb(rate, weights)
         elif by == OURS:

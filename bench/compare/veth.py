@@ -22,6 +22,9 @@ UNREACHED = "100gbit"
 # A full TCP segment with timestamps, and what Ethernet puts on the wire for it.
 SEGMENT, ON_WIRE = 1448, 1538
 
+# Builds a wire with a shaper in it, and takes a measurement there.
+Rig = Callable[[Callable[[Wire], Result]], Result]
+
 
 def measure(
     tools: Tools, shaper: str, rate: str, weights: Mapping[int, int], run: Callable[[Wire], Result]
@@ -90,19 +93,35 @@ def ping_under_load(link: Wire) -> Result:
     return {"delay": statistics.median(delays), "goodput": goodput / 1e6 * ON_WIRE / SEGMENT}
 
 
-def speed(
-    tools: Tools, name: str, unit: str, each: str, target: float, run: Callable[[Wire], Result]
+def speeds(
+    tools: Tools,
+    ours: Mapping[str, Rig],
+    peer: str,
+    theirs: Rig,
+    targets: tuple[float | None, float | None] = (None, None),
 ) -> Iterator[Row]:
-    shapers = (HTB, *BACK_ENDS)
-    results = tools.alternate(
-        {s: partial(measure, tools, s, UNREACHED, PAIR, run) for s in shapers}
-    )
-    for io in BACK_ENDS:
-        ours, theirs = median(results[io], "rate"), median(results[HTB], "rate")
-        yield Row(f"{name}, {io}", "on veth", ours, unit, HTB, theirs, at_least=target)
-        ours, theirs = median(results[io], "cpu"), median(results[HTB], "cpu")
-        note = "all cores, sender and receiver included"
-        yield Row(f"{name}, {io}, CPU per {each}", "on veth", ours, "ns", HTB, theirs, note=note)
+    """The rate and the cost of TCP, and then of small frames, on each of our rigs."""
+    tools.require("tc", "bridge", "sysctl", "iperf3")
+    loads: list[tuple[str, str, str, Callable[[Wire], Result]]] = [
+        ("one TCP flow", "Gbit/s", "segment", tcp),
+        ("64-byte frames", "kpps", "frame", partial(small_frames, tools)),
+    ]
+    rigs = {peer: theirs, **ours}
+    for (load, unit, each, run), target in zip(loads, targets, strict=True):
+        results = tools.alternate({name: partial(rig, run) for name, rig in rigs.items()})
+        for name in ours:
+            rate, their_rate = (median(results[it], "rate") for it in (name, peer))
+            yield Row(f"{load}, {name}", "on veth", rate, unit, peer, their_rate, at_least=target)
+            cpu, their_cpu = (median(results[it], "cpu") for it in (name, peer))
+            cost, note = (
+                f"{load}, {name}, CPU per {each}",
+                "all cores, sender and receiver included",
+            )
+            yield Row(cost, "on veth", cpu, "ns", peer, their_cpu, note=note)
+
+
+def htb(tools: Tools) -> Rig:
+    return partial(measure, tools, HTB, UNREACHED, PAIR)
 
 
 def accuracy(tools: Tools) -> Iterator[Row]:
@@ -127,8 +146,8 @@ def delay(tools: Tools) -> Iterator[Row]:
 
 
 def rows(tools: Tools) -> Iterator[Row]:
-    tools.require("tc", "bridge", "sysctl", "iperf3", "ping")
-    yield from speed(tools, "one TCP flow", "Gbit/s", "segment", 1, tcp)
-    yield from speed(tools, "64-byte frames", "kpps", "frame", 1.5, partial(small_frames, tools))
+    tools.require("ping")
+    ours = {io: partial(measure, tools, io, UNREACHED, PAIR) for io in BACK_ENDS}
+    yield from speeds(tools, ours, HTB, htb(tools), targets=(1, 1.5))
     yield from accuracy(tools)
     yield from delay(tools)

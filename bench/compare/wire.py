@@ -37,6 +37,11 @@ def classes(weights: Mapping[int, int]) -> str:
     )
 
 
+def route_by_cubic(sender: Namespace, interface: str) -> None:
+    """A socket that starts under BBR keeps its pacing timers when iperf3 then asks for cubic."""
+    sender.run(f"ip route add {RECEIVER} dev {interface} congctl cubic")
+
+
 @dataclass(frozen=True)
 class Wire:
     sender: Namespace
@@ -47,6 +52,11 @@ class Wire:
     def start(self, where: Namespace, line: str, stderr: int | None = None) -> Process:
         """A program that runs no longer than the wire lasts."""
         return self.stack.enter_context(running(*where.command(*line.split()), stderr=stderr))
+
+    def address_ends(self) -> None:
+        self.sender.run("ip address add 10.0.0.1/24 dev eth0")
+        self.receiver.run(f"ip address add {RECEIVER}/24 dev eth0")
+        route_by_cubic(self.sender, "eth0")
 
     def bridge(self) -> None:
         self.middle.run("ip link add br0 type bridge")
@@ -99,12 +109,13 @@ class Wire:
 def wire(tools: Tools) -> Iterator[Wire]:
     with ExitStack() as stack:
         sender, middle, receiver = (stack.enter_context(namespace(tools)) for _ in range(3))
-        for end, name, address in ((sender, "wan0", "10.0.0.1"), (receiver, "lan0", RECEIVER)):
-            middle.join(name, end, "eth0")
-            end.run(f"ip address add {address}/24 dev eth0")
+        middle.join("wan0", sender, "eth0")
+        middle.join("lan0", receiver, "eth0")
+        link = Wire(sender, middle, receiver, stack)
+        link.address_ends()
         while middle.run("ip link").count("state UP") < 2:
             time.sleep(0.01)
-        yield Wire(sender, middle, receiver, stack)
+        yield link
 
 
 def busy_seconds() -> float:
