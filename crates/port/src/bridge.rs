@@ -21,7 +21,7 @@ use crate::tap::device::PRIVATE_NAME;
 use crate::xdp::Shortcut;
 use crate::{
     Attachment, Error, Heartbeat, Interface, Losses, PacketOptions, PacketPort, Port, XdpPort,
-    settings,
+    firewall, settings,
 };
 
 static OBJECT: &[u8] = include_bytes_aligned!("../../../bpf/bridge.o");
@@ -49,7 +49,8 @@ pub struct Bridge {
     pub ports: [Arc<BridgePort>; 2],
     /// How many times the shortcut has been opened.
     openings: u32,
-    is_open: bool,
+    /// Why it is closed, if it is.
+    obstacle: Option<&'static str>,
 }
 
 impl Bridge {
@@ -83,7 +84,7 @@ impl Bridge {
         let mut bridge = Self {
             ports: ports.map(Arc::new),
             openings: 0,
-            is_open: false,
+            obstacle: Some("it is being set up"),
         };
         bridge.review(members);
         Ok(bridge)
@@ -95,18 +96,35 @@ impl Bridge {
         if self.ports[0].xdp.is_none() {
             return;
         }
-        let bridge = Interface::bridge_of(members)
-            .filter(|bridge| !bridge.filters_vlans && members.iter().all(|it| it.forwards_freely));
-        // Stations may have moved while it was closed.
-        self.openings += u32::from(bridge.is_some() && !self.is_open);
-        self.is_open = bridge.is_some();
+        let bridge = Interface::bridge_of(members);
+        let obstacle = obstacle(bridge.as_ref(), members);
+        match obstacle {
+            _ if obstacle == self.obstacle => {}
+            Some(reason) => tracing::info!("no frame goes ahead of the bridge by AF_XDP: {reason}"),
+            // Stations may have moved while it was closed.
+            None => self.openings += 1,
+        }
+        self.obstacle = obstacle;
         let address = bpf::address_word(bridge.unwrap_or_default().address);
         for port in &self.ports {
             port.heartbeat.set(Word::Bridge, address);
-            let shortcut = if self.is_open { self.openings } else { 0 };
+            let shortcut = obstacle.map_or(self.openings, |_| 0);
             port.heartbeat.set(Word::Shortcut, shortcut.into());
         }
     }
+}
+
+/// Why the bridge might not forward a frame between two known stations as it is.
+fn obstacle(bridge: Option<&Interface>, members: [&Interface; 2]) -> Option<&'static str> {
+    Some(match bridge {
+        None => "it does not have both interfaces",
+        Some(bridge) if bridge.filters_vlans => "it filters VLANs",
+        _ if !members.iter().all(|it| it.forwards_freely) => {
+            "an interface is down, blocked, isolated or locked"
+        }
+        Some(bridge) if firewall::may_filter(bridge) => "a firewall may filter its frames",
+        _ => return None,
+    })
 }
 
 fn setup<'a>(member: &'a Interface, xdp: Option<&Pool>) -> Setup<'a> {

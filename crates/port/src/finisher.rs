@@ -75,20 +75,25 @@ impl Finisher {
     }
 
     fn cut(&mut self, frame: &Frame, cache: &mut Cache) -> Option<()> {
-        let (offload, summary) = (frame.offload(), Summary::parse(frame, Framing::Ethernet));
-        // In a tunnel, the offload describes the inner packet.
-        let transport = offload.checksum.map(|sum| usize::from(sum.start));
-        let segments = match transport.filter(|&at| Some(at) != summary.transport_offset()) {
-            Some(inner) => Segments::in_tunnel(frame, &summary, offload.segment_size)
-                .filter(|segments| segments.transport_offset() == inner),
-            None => Segments::new(frame, &summary, offload.segment_size),
-        }?;
+        let segments = segments(frame)?;
         for index in 0..segments.count() {
             let mut piece = cache.alloc(segments.piece_len(index, 1) as usize)?;
             segments.write_piece(frame, index, 1, Checksum::Complete, &mut piece);
             self.pieces.push(piece);
         }
         Some(())
+    }
+}
+
+/// The segments that a merged frame stands for; `None` if its offload does not fit its headers.
+pub fn segments(frame: &Frame) -> Option<Segments> {
+    let (offload, summary) = (frame.offload(), Summary::parse(frame, Framing::Ethernet));
+    // In a tunnel, the offload describes the inner packet.
+    let transport = offload.checksum.map(|sum| usize::from(sum.start));
+    match transport.filter(|&at| Some(at) != summary.transport_offset()) {
+        Some(inner) => Segments::in_tunnel(frame, &summary, offload.segment_size)
+            .filter(|segments| segments.transport_offset() == inner),
+        None => Segments::new(frame, &summary, offload.segment_size),
     }
 }
 

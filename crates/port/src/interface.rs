@@ -2,7 +2,7 @@
 
 use std::io;
 
-use netlink_packet_core::NLM_F_DUMP;
+use netlink_packet_core::{DefaultNla, NLM_F_DUMP};
 use netlink_packet_route::RouteNetlinkMessage;
 use netlink_packet_route::link::{
     BridgePortState, InfoBridge, InfoBridgePort, InfoData, InfoKind, InfoPortData, LinkAttribute,
@@ -10,7 +10,11 @@ use netlink_packet_route::link::{
 };
 
 use crate::Error;
-use crate::netlink::{self, Netlink};
+use crate::netlink::Netlink;
+
+/// The kernel looks such a name up among all of an interface's.
+const IFLA_ALT_IFNAME: u16 = 53;
+const LONGEST_NAME: usize = 127;
 
 /// A network interface of the calling thread's namespace, as it was when it was looked up.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -33,11 +37,13 @@ pub struct Interface {
     pub(crate) forwards_freely: bool,
     /// As a bridge, it goes by VLAN.
     pub(crate) filters_vlans: bool,
+    /// As a bridge, it is itself set to show frames to the firewalls of IP or ARP.
+    pub(crate) calls_firewall: bool,
     pub(crate) address: [u8; 6],
     pub(crate) is_veth: bool,
     pub(crate) is_loopback: bool,
     is_ethernet: bool,
-    other_names: Vec<String>,
+    pub(crate) other_names: Vec<String>,
 }
 
 impl Interface {
@@ -52,33 +58,37 @@ impl Interface {
 
     /// A loopback's frames have Ethernet headers too.
     pub(crate) fn find_or_loopback(name: &str) -> Result<Self, Error> {
-        let all = list(0).map_err(|cause| Error::System {
-            name: name.to_owned(),
-            action: "read the link's state",
-            cause,
-        })?;
-        let is_named = |it: &&Self| it.name == name || it.other_names.iter().any(|n| n == name);
-        match all.iter().find(is_named) {
-            Some(interface) if interface.is_ethernet || interface.is_loopback => {
-                Ok(interface.clone())
-            }
-            Some(interface) => Err(Error::NotEthernet(interface.name.clone())),
+        match Self::named(name).map_err(Error::of(name, "read the link's state"))? {
+            Some(interface) if interface.is_ethernet || interface.is_loopback => Ok(interface),
+            Some(interface) => Err(Error::NotEthernet(interface.name)),
             None => Err(Error::NoInterface {
                 name: name.to_owned(),
-                present: all
-                    .iter()
-                    .map(|it| it.name.escape_debug().to_string())
-                    .collect(),
+                present: names().unwrap_or_default(),
             }),
+        }
+    }
+
+    /// It asks for this one alone: a list of all takes long, and may skip one while others change.
+    fn named(name: &str) -> io::Result<Option<Self>> {
+        if name.is_empty() || name.len() > LONGEST_NAME || name.contains('\0') {
+            return Ok(None);
+        }
+        let mut link = LinkMessage::default();
+        let name = DefaultNla::new(IFLA_ALT_IFNAME, format!("{name}\0").into());
+        link.attributes.push(LinkAttribute::Other(name));
+        Self::look_up(link)
+    }
+
+    fn look_up(link: LinkMessage) -> io::Result<Option<Self>> {
+        match ask(&Netlink::open()?, link, 0) {
+            Err(error) if error.raw_os_error() == Some(libc::ENODEV) => Ok(None),
+            found => Ok(found?.pop().map(Self::from_message)),
         }
     }
 
     /// The same interface as it is now; `None` if it has been removed.
     pub fn refresh(&self) -> io::Result<Option<Self>> {
-        match list(self.index) {
-            Err(error) if error.raw_os_error() == Some(libc::ENODEV) => Ok(None),
-            found => Ok(found?.pop()),
-        }
+        Self::look_up(message(self.index))
     }
 
     /// The bridge that both interfaces are members of, as it is now.
@@ -86,7 +96,7 @@ impl Interface {
         let index = first
             .master
             .filter(|_| first.is_bridged && first.master == second.master)?;
-        list(index).ok()?.pop()
+        Self::look_up(message(index)).ok()?
     }
 
     /// The longest frame that it carries: the MTU, the Ethernet header and two VLAN tags.
@@ -99,6 +109,9 @@ impl Interface {
             LinkInfo::Kind(kind) => self.is_veth = kind == InfoKind::Veth,
             LinkInfo::Data(InfoData::Bridge(bridge)) => {
                 self.filters_vlans = bridge.contains(&InfoBridge::VlanFiltering(true));
+                self.calls_firewall = bridge.contains(&InfoBridge::NfCallIpTables(true))
+                    || bridge.contains(&InfoBridge::NfCallIp6Tables(true))
+                    || bridge.contains(&InfoBridge::NfCallArpTables(true));
             }
             LinkInfo::PortData(InfoPortData::BridgePort(port)) => {
                 self.is_bridged = true;
@@ -143,36 +156,41 @@ impl Interface {
     }
 }
 
-/// The interface with `index`, or all of them for zero.
-fn list(index: u32) -> io::Result<Vec<Interface>> {
+/// A message about the interface with `index`.
+pub(crate) fn message(index: u32) -> LinkMessage {
     let mut link = LinkMessage::default();
     link.header.index = index;
-    let flags = if index == 0 { NLM_F_DUMP } else { 0 };
-    let answers = netlink::request(RouteNetlinkMessage::GetLink(link), flags)?;
-    let interface = |answer| match answer {
-        RouteNetlinkMessage::NewLink(link) => Some(Interface::from_message(link)),
+    link
+}
+
+fn ask(netlink: &Netlink, link: LinkMessage, flags: u16) -> io::Result<Vec<LinkMessage>> {
+    let answers = netlink.request(RouteNetlinkMessage::GetLink(link), flags)?;
+    let link = |answer| match answer {
+        RouteNetlinkMessage::NewLink(link) => Some(link),
         _ => None,
     };
-    Ok(answers.into_iter().filter_map(interface).collect())
+    Ok(answers.into_iter().filter_map(link).collect())
+}
+
+/// Those of all interfaces, fit for a terminal.
+fn names() -> io::Result<Vec<String>> {
+    let all = ask(&Netlink::open()?, LinkMessage::default(), NLM_F_DUMP)?;
+    let name = |link| {
+        Interface::from_message(link)
+            .name
+            .escape_debug()
+            .to_string()
+    };
+    Ok(all.into_iter().map(name).collect())
 }
 
 /// The frames that an interface has dropped as they arrived, and as they left.
 pub(crate) fn drops(netlink: &Netlink, index: u32) -> io::Result<[u64; 2]> {
-    let mut link = LinkMessage::default();
-    link.header.index = index;
-    let answer = netlink
-        .request(RouteNetlinkMessage::GetLink(link), 0)?
-        .pop();
-    let Some(RouteNetlinkMessage::NewLink(link)) = answer else {
-        return Ok([0; 2]);
-    };
+    let links = ask(netlink, message(index), 0)?;
     let drops = |attribute| match attribute {
         LinkAttribute::Stats64(stats) => Some([stats.rx_dropped, stats.tx_dropped]),
         _ => None,
     };
-    Ok(link
-        .attributes
-        .into_iter()
-        .find_map(drops)
-        .unwrap_or_default())
+    let mut attributes = links.into_iter().flat_map(|link| link.attributes);
+    Ok(attributes.find_map(drops).unwrap_or_default())
 }

@@ -15,6 +15,7 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod bell;
 mod bpf;
 mod bridge;
 pub mod capture;
@@ -23,6 +24,7 @@ mod egress;
 mod error;
 mod exclusive;
 mod finisher;
+mod firewall;
 mod heartbeat;
 mod interface;
 pub mod loadable;
@@ -44,6 +46,7 @@ pub use bridge::{Bridge, BridgePort};
 pub use dpdk::DpdkOptions;
 pub use egress::{EgressOptions, EgressPort};
 pub use error::Error;
+pub use finisher::segments;
 pub use heartbeat::Heartbeat;
 pub use interface::Interface;
 pub use memif::{MemifOptions, MemifPort};

@@ -1,15 +1,15 @@
 //! Two ports joined by rings in memory.
 
 use std::io;
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering, fence};
 
 use fairwire_buffer::{Cache, Frame};
 use rtrb::chunks::ChunkError::TooFewSlots;
 use rtrb::{Consumer, Producer, RingBuffer};
-use rustix::event::{EventfdFlags, eventfd};
 
+use crate::bell::Bell;
 use crate::exclusive::Exclusive;
 use crate::{Losses, Port};
 
@@ -25,7 +25,7 @@ struct Ring {
     consumer: Exclusive<Consumer<Frame>>,
     /// Set by a receiver that is about to block on `bell`.
     armed: AtomicBool,
-    bell: OwnedFd,
+    bell: Bell,
 }
 
 impl Ring {
@@ -35,7 +35,7 @@ impl Ring {
             producer: Exclusive::new(producer),
             consumer: Exclusive::new(consumer),
             armed: AtomicBool::new(false),
-            bell: eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?,
+            bell: Bell::new()?,
         }))
     }
 }
@@ -101,7 +101,7 @@ impl Port for MemoryPort {
         // Pairs with the fence in `arm`: the receiver sees the frames, or this sees the flag.
         fence(Ordering::SeqCst);
         if ring.armed.load(Ordering::Relaxed) && ring.armed.swap(false, Ordering::Relaxed) {
-            rustix::io::write(&ring.bell, &1u64.to_ne_bytes())?;
+            ring.bell.ring();
         }
         Ok(count)
     }
@@ -112,8 +112,7 @@ impl Port for MemoryPort {
 
     fn arm(&self, queue: usize) -> bool {
         let ring = &self.incoming[queue];
-        // Silences the last ring. The read fails only when there was none.
-        let _ = rustix::io::read(&ring.bell, &mut [0; 8]);
+        ring.bell.clear();
         ring.armed.store(true, Ordering::Relaxed);
         fence(Ordering::SeqCst);
         ring.consumer.enter().is_empty()

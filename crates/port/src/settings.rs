@@ -1,12 +1,19 @@
 //! The settings that a port needs of its interface, and their restoration.
+//!
+//! While a feature is off, the interface has an alternative name that says so. That outlasts a
+//! process that is killed, so the next one knows what to turn back on.
 #![allow(unsafe_code)]
 
 use std::io;
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixDatagram;
 
+use netlink_packet_route::RouteNetlinkMessage::{DelLinkProp, NewLinkProp};
+use netlink_packet_route::link::{LinkAttribute, LinkMessage, Prop};
+
 use crate::error::Setup;
-use crate::{Error, Interface, packet, sys};
+use crate::netlink::Netlink;
+use crate::{Error, Interface, interface, packet, sys};
 
 // Commands and constants of <linux/ethtool.h>.
 const GET_STRINGS: u32 = 0x1b;
@@ -17,9 +24,9 @@ const GET_CHANNELS: u32 = 0x3c;
 const FEATURE_NAMES: u32 = 4;
 const NAME_WORDS: usize = 8;
 
-/// Features that change a frame beyond repair: merged without a segment size, or with its
-/// Ethernet checksum left on the end.
-pub(crate) const LOSSY_FEATURES: [&str; 2] = ["rx-lro", "rx-fcs"];
+/// Features that change a frame beyond repair: merged in a way that cannot be sent again, or with
+/// its Ethernet checksum left on the end.
+pub(crate) const LOSSY_FEATURES: [&str; 3] = ["rx-lro", "rx-gro-list", "rx-fcs"];
 
 /// The number of receive queues that an interface has in use.
 pub(crate) fn receive_queues(interface: &Interface) -> io::Result<usize> {
@@ -39,8 +46,10 @@ pub(crate) struct Settings {
     /// requests to the interface's namespace.
     socket: OwnedFd,
     interface: Interface,
-    /// For each block of 32 features, those that were turned off.
-    turned_off: Vec<u32>,
+    netlink: Netlink,
+    /// The names of all features, by number.
+    features: Vec<String>,
+    turned_off: Vec<usize>,
 }
 
 impl Settings {
@@ -58,36 +67,59 @@ impl Settings {
         let mut settings = Self {
             socket,
             interface: interface.clone(),
+            netlink: setup.step("open a netlink socket", Netlink::open())?,
+            features: Vec::new(),
             turned_off: Vec::new(),
         };
-        setup.step("turn receive offloads off", settings.turn_off(unwanted))?;
+        if !unwanted.is_empty() {
+            setup.step("turn receive offloads off", settings.turn_off(unwanted))?;
+        }
         Ok(settings)
     }
 
     fn turn_off(&mut self, unwanted: &[&str]) -> io::Result<()> {
-        let names = self.feature_names()?;
-        let blocks = names.len().div_ceil(32);
+        self.features = self.feature_names()?;
+        let blocks = self.features.len().div_ceil(32);
         let mut words = vec![0; 2 + 4 * blocks];
         words[..2].copy_from_slice(&[GET_FEATURES, blocks as u32]);
         // SAFETY: the answer is two words, then four for each block that was asked for.
         unsafe { sys::ethtool(&self.socket, self.interface.index, &mut words) }?;
 
-        let mut turned_off = vec![0; blocks];
-        for (feature, name) in names.iter().enumerate() {
+        for (feature, name) in self.features.iter().enumerate() {
             let (block, bit) = (feature / 32, 1 << (feature % 32));
             let (changeable, active) = (words[2 + 4 * block], words[4 + 4 * block]);
-            if active & bit == 0 || !unwanted.contains(&name.as_str()) {
+            if (self.interface.other_names).contains(&self.reminder_name(feature)) {
+                tracing::info!(
+                    "{}: an earlier run left {name} off; it is restored on exit",
+                    self.interface.name
+                );
+            } else if active & bit == 0 || !unwanted.contains(&name.as_str()) {
                 continue;
-            }
-            if changeable & bit == 0 {
+            } else if changeable & bit == 0 {
                 return Err(io::Error::other(format!("the driver keeps {name} on")));
+            } else {
+                tracing::info!("{}: turning {name} off until exit", self.interface.name);
+                // Without the reminder, only a kill goes unmended.
+                let _ = self.netlink.request(NewLinkProp(self.reminder(feature)), 0);
             }
-            tracing::info!("{}: turning {name} off until exit", self.interface.name);
-            turned_off[block] |= bit;
+            self.turned_off.push(feature);
         }
-        self.set_features(&turned_off, false)?;
-        self.turned_off = turned_off;
-        Ok(())
+        self.set_features(false)
+    }
+
+    /// No two interfaces may share a name, so it has the index.
+    fn reminder_name(&self, feature: usize) -> String {
+        format!(
+            "fairwire-{}-restores-{}",
+            self.interface.index, self.features[feature]
+        )
+    }
+
+    fn reminder(&self, feature: usize) -> LinkMessage {
+        let mut link = interface::message(self.interface.index);
+        let name = Prop::AltIfName(self.reminder_name(feature));
+        link.attributes.push(LinkAttribute::PropList(vec![name]));
+        link
     }
 
     fn feature_names(&self) -> io::Result<Vec<String>> {
@@ -113,17 +145,19 @@ impl Settings {
         Ok(words[3..].chunks(NAME_WORDS).map(name).collect())
     }
 
-    fn set_features(&self, features: &[u32], on: bool) -> io::Result<()> {
+    fn set_features(&self, on: bool) -> io::Result<()> {
         // Changing nothing needs no privilege.
-        if features.iter().all(|&block| block == 0) {
+        if self.turned_off.is_empty() {
             return Ok(());
         }
-        let mut words = vec![SET_FEATURES, features.len() as u32];
-        words.extend(
-            features
-                .iter()
-                .flat_map(|&block| [block, if on { block } else { 0 }]),
-        );
+        let blocks = self.features.len().div_ceil(32);
+        let mut words = vec![0; 2 + 2 * blocks];
+        words[..2].copy_from_slice(&[SET_FEATURES, blocks as u32]);
+        for feature in &self.turned_off {
+            let (at, bit) = (2 + 2 * (feature / 32), feature % 32);
+            words[at] |= 1 << bit;
+            words[at + 1] |= u32::from(on) << bit;
+        }
         // SAFETY: the command reads two words for each block, and writes nothing.
         unsafe { sys::ethtool(&self.socket, self.interface.index, &mut words) }
     }
@@ -131,14 +165,18 @@ impl Settings {
 
 impl Drop for Settings {
     fn drop(&mut self) {
-        match self.set_features(&self.turned_off, true) {
-            Err(error) if error.raw_os_error() != Some(libc::ENODEV) => {
-                tracing::warn!(
-                    "{}: cannot restore its offloads: {error}",
-                    self.interface.name
-                );
+        match self.set_features(true) {
+            Ok(()) => {
+                for &feature in &self.turned_off {
+                    // Another port on the interface may have removed it.
+                    let _ = self.netlink.request(DelLinkProp(self.reminder(feature)), 0);
+                }
             }
-            _ => {}
+            Err(error) if error.raw_os_error() == Some(libc::ENODEV) => {}
+            Err(error) => {
+                let name = &self.interface.name;
+                tracing::warn!("{name}: cannot restore its offloads: {error}");
+            }
         }
     }
 }

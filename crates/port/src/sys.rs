@@ -28,14 +28,24 @@ pub fn set_send_buffer(socket: impl AsFd, bytes: usize) -> io::Result<()> {
         .or_else(|_| sockopt::set_socket_send_buffer_size(&socket, bytes))?)
 }
 
+/// As [`set_send_buffer`], for receiving.
+pub fn set_receive_buffer(socket: impl AsFd, bytes: usize) -> io::Result<()> {
+    Ok(sockopt::set_socket_recv_buffer_size_force(&socket, bytes)
+        .or_else(|_| sockopt::set_socket_recv_buffer_size(&socket, bytes))?)
+}
+
 /// Sets an option of a packet socket.
 pub fn set_packet_option<T>(socket: impl AsFd, option: c_int, value: T) -> io::Result<()> {
+    set_option(socket, libc::SOL_PACKET, option, value)
+}
+
+pub fn set_option<T>(socket: impl AsFd, level: c_int, option: c_int, value: T) -> io::Result<()> {
     let (fd, len) = (
         socket.as_fd().as_raw_fd(),
         size_of::<T>() as libc::socklen_t,
     );
     // SAFETY: the kernel reads at most `len` bytes of `value`.
-    check(unsafe { libc::setsockopt(fd, libc::SOL_PACKET, option, (&raw const value).cast(), len) })
+    check(unsafe { libc::setsockopt(fd, level, option, (&raw const value).cast(), len) })
 }
 
 /// Reads an option of a packet socket that is `N` words long.

@@ -11,7 +11,7 @@ use std::hint::black_box;
 use std::net::Ipv4Addr;
 
 use fairwire_buffer::{Cache, Frame, prefetched};
-use fairwire_packet::{Checksum, Framing, Segments, Summary, checksum};
+use fairwire_packet::{Checksum, checksum};
 
 use crate::{App, Exits};
 pub use association::Association;
@@ -74,8 +74,7 @@ impl Gateway {
             }
             return self.encapsulate(frame, exits);
         }
-        let summary = Summary::parse(frame, Framing::Ethernet);
-        let segments = Segments::new(frame, &summary, offload.segment_size)?;
+        let segments = fairwire_port::segments(frame)?;
         let mut piece = exits.cache.alloc(segments.piece_len(0, 1) as usize)?;
         let sent = (0..segments.count()).try_for_each(|index| {
             let len = segments.write_piece(frame, index, 1, Checksum::Complete, &mut piece);

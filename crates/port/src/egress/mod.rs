@@ -2,7 +2,8 @@
 //!
 //! 1. `bpf/egress.c` runs first at the interface's egress. It adds a `note` of the mark and the
 //!    socket to each frame, and hands it to a private TAP.
-//! 2. `queues` reads the TAP, as far as `senders` allows for each socket.
+//! 2. Where the kernel can push back, `queues` reads the TAP, as far as `senders` allows for each
+//!    socket. Elsewhere a packet socket's ring takes a copy of each frame that the TAP is given.
 //! 3. A packet socket sends the frame on the interface. The program knows that socket, gives the
 //!    frame its mark back, and lets it through to the other filters and the qdisc.
 
@@ -16,9 +17,10 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use aya::include_bytes_aligned;
-use fairwire_buffer::{Cache, Frame};
+use fairwire_buffer::{Cache, Frame, Origin};
 use fairwire_metronome::clock;
 
+use self::note::Note;
 use self::queues::{Files, MOST_QUEUES, Queues};
 use self::senders::Senders;
 use crate::bpf::{self, Hook, Kind, Object, Shared, Side};
@@ -28,17 +30,15 @@ use crate::heartbeat::Word;
 use crate::packet::Sender;
 use crate::tap::Device;
 use crate::tap::device::{IFF_BACKPRESSURE, PRIVATE_NAME};
-use crate::{Attachment, Error, Heartbeat, Interface, Losses, Port, qdisc};
+use crate::{Attachment, Error, Heartbeat, Interface, Losses, PacketPort, Port, qdisc};
 
 static OBJECT: &[u8] = include_bytes_aligned!("../../../../bpf/egress.o");
 
 /// The frames that may wait for the daemon in one queue: a default buffer of short ones for each
 /// socket that could have a pen. A socket whose frames are dropped here is not slowed.
 const BACKLOG: u32 = 288 * MOST_QUEUES as u32;
-/// Those of them that no longer count against their sockets, where the kernel can push back.
+/// Those of them that no longer count against their sockets.
 const UNCHARGED: u32 = 128;
-/// The backlog where it cannot. All of it is then delay for every class, if the daemon falls behind.
-const SHORT_BACKLOG: u32 = 4096;
 
 /// A program can lengthen a frame that is not merged only up to four pages, less the kernel's share.
 const LARGEST_MTU: usize = 15_000;
@@ -82,12 +82,21 @@ struct Cut {
     // In the order of undoing.
     _hook: Hook,
     heartbeat: Heartbeat,
-    queues: Exclusive<Queues>,
-    epoll: OwnedFd,
+    inlet: Inlet,
+    /// The interface's own.
+    address: [u8; 6],
     tap: Device,
     sender: Exclusive<Sender>,
     daemon: Shared,
     marks: Shared,
+}
+
+/// How frames come from the TAP.
+enum Inlet {
+    /// A read for each, since a socket is slowed only by frames that stay unread.
+    Queues(Box<Exclusive<Queues>>, OwnedFd),
+    /// Nothing reads the TAP, which drops each frame once it has been copied.
+    Ring(PacketPort),
 }
 
 impl EgressPort {
@@ -102,7 +111,7 @@ impl EgressPort {
 
     /// Whether a socket that sends faster than its frames leave is blocked.
     pub fn slows_senders(&self) -> bool {
-        self.cut.tap.queues.len() > 1
+        matches!(self.cut.inlet, Inlet::Queues(..))
     }
 }
 
@@ -118,7 +127,8 @@ impl Cut {
         let sender = Sender::open(interface, options.send_buffer);
         let sender = setup.step("open a packet socket", sender)?;
         let tap = setup.step("make a TAP", open_tap(options.slows_senders))?;
-        let epoll = setup.step("make a TAP", queues::watch(&tap.queues))?;
+        let ring = (tap.queues.len() == 1).then(|| PacketPort::watch(&tap.interface.name));
+        let ring = ring.transpose()?;
 
         let load = || {
             let mut object = Object::parse(OBJECT)?;
@@ -129,21 +139,27 @@ impl Cut {
                 word.store(cookie, Relaxed);
             }
             daemon[ADDRESS].store(bpf::address_word(interface.address), Relaxed);
-            let senders = Senders::new(object.share("senders")?, tap.queues.len());
-            if tap.queues.len() > 1 {
-                tap.steer_by(&object.load("steer", Kind::SocketFilter)?)?;
-            }
+            let senders = object.share("senders")?;
+            let inlet = match ring {
+                Some(ring) => Inlet::Ring(ring),
+                None => {
+                    tap.steer_by(&object.load("steer", Kind::SocketFilter)?)?;
+                    let senders = Senders::new(senders, tap.queues.len());
+                    let queues = Exclusive::new(Queues::new(senders, interface.address));
+                    Inlet::Queues(queues.into(), queues::watch(&tap.queues)?)
+                }
+            };
             let program = object.load("divert", Kind::Classifier)?;
-            io::Result::Ok((program, heartbeat, senders, daemon, marks))
+            io::Result::Ok((program, heartbeat, inlet, daemon, marks))
         };
-        let (program, heartbeat, senders, daemon, marks) =
+        let (program, heartbeat, inlet, daemon, marks) =
             setup.step("load the BPF program", load())?;
         let hook = Hook::attach(&program, interface, Side::Egress, options.attachment);
         Ok(Self {
             _hook: setup.step("attach the BPF program", hook)?,
             heartbeat,
-            queues: Exclusive::new(Queues::new(senders, interface.address)),
-            epoll,
+            inlet,
+            address: interface.address,
             tap,
             sender: Exclusive::new(sender),
             daemon,
@@ -151,11 +167,9 @@ impl Cut {
         })
     }
 
-    fn files(&self) -> Files<'_> {
-        Files {
-            queues: &self.tap.queues,
-            epoll: &self.epoll,
-        }
+    fn files<'a>(&'a self, epoll: &'a OwnedFd) -> Files<'a> {
+        let queues = &self.tap.queues;
+        Files { queues, epoll }
     }
 
     /// Tells the program the marks of the frames that it is about to see.
@@ -183,7 +197,7 @@ fn open_tap(slows_senders: bool) -> io::Result<Device> {
         tap
     } else {
         let tap = Device::open(PRIVATE_NAME, 0, 1)?;
-        tap.keep_private(SHORT_BACKLOG)?;
+        tap.keep_private(1)?;
         qdisc::remove_queueing(&tap.netlink, tap.interface.index)?;
         tap
     };
@@ -197,9 +211,9 @@ impl Port for EgressPort {
     }
 
     fn descriptors(&self) -> usize {
-        match self.slows_senders() {
-            true => MOST_QUEUES * BACKLOG as usize,
-            false => SHORT_BACKLOG as usize,
+        match &self.cut.inlet {
+            Inlet::Queues(..) => MOST_QUEUES * BACKLOG as usize,
+            Inlet::Ring(ring) => ring.descriptors(),
         }
     }
 
@@ -211,11 +225,25 @@ impl Port for EgressPort {
         max: usize,
     ) -> io::Result<usize> {
         assert!(queue < self.queues());
-        let (cut, now, before) = (&*self.cut, clock::now(), frames.len());
-        let (mut queues, end) = (cut.queues.enter(), before.saturating_add(max));
-        match cut.heartbeat.is_alive(now) {
-            true => queues.receive(cut.files(), now, cache, frames, end)?,
-            false => queues.flush(cut.files(), now, cache, frames, end)?,
+        let (cut, before) = (&*self.cut, frames.len());
+        match &cut.inlet {
+            Inlet::Queues(queues, epoll) => {
+                let (mut queues, files) = (queues.enter(), cut.files(epoll));
+                let (now, end) = (clock::now(), before.saturating_add(max));
+                match cut.heartbeat.is_alive(now) {
+                    true => queues.receive(files, now, cache, frames, end)?,
+                    false => queues.flush(files, now, cache, frames, end)?,
+                }
+            }
+            Inlet::Ring(ring) => {
+                ring.receive(0, cache, frames, max)?;
+                let is_stray = |frame: &mut Frame| {
+                    let note = Note::remove(frame, cut.address);
+                    note.map(|Note { mark, .. }| frame.set_origin(Origin { mark, sender: 0 }))
+                        .is_none()
+                };
+                frames.extract_if(before.., is_stray).for_each(drop);
+            }
         }
         Ok(frames.len() - before)
     }
@@ -223,30 +251,40 @@ impl Port for EgressPort {
     fn send(&self, _queue: usize, cache: &mut Cache, frames: &mut Vec<Frame>) -> io::Result<usize> {
         let cut = &*self.cut;
         let taken = (cut.sender.enter()).send_announced(frames, |run| cut.announce(run))?;
-        let mut queues = cut.queues.enter();
-        for frame in frames.drain(..taken) {
-            queues.senders.leave(frame.origin().sender);
-            cache.free(frame);
+        if let Inlet::Queues(queues, _) = &cut.inlet {
+            let senders = &mut queues.enter().senders;
+            (frames[..taken].iter()).for_each(|frame| senders.leave(frame.origin().sender));
         }
+        frames.drain(..taken).for_each(|frame| cache.free(frame));
         Ok(taken)
     }
 
     fn wake_fd(&self, _queue: usize) -> Option<BorrowedFd<'_>> {
-        Some(self.cut.epoll.as_fd())
+        match &self.cut.inlet {
+            Inlet::Queues(_, epoll) => Some(epoll.as_fd()),
+            Inlet::Ring(ring) => ring.wake_fd(0),
+        }
     }
 
     fn arm(&self, _queue: usize) -> bool {
-        !(self.cut.queues.enter()).is_ready(self.cut.files(), clock::now())
+        match &self.cut.inlet {
+            Inlet::Queues(queues, epoll) => {
+                !queues.enter().is_ready(self.cut.files(epoll), clock::now())
+            }
+            Inlet::Ring(ring) => ring.arm(0),
+        }
     }
 
     fn losses(&self) -> Losses {
         let (cut, mut losses) = (&*self.cut, Losses::default());
-        if self.is_host {
-            let tap = &cut.tap;
-            let queued = qdisc::drops(&tap.netlink, tap.interface.index).unwrap_or(0);
-            losses.receive = queued + tap.drops()[1] + cut.queues.enter().reader.lost;
-        } else {
-            losses.send = cut.sender.enter().lost;
+        match &cut.inlet {
+            _ if !self.is_host => losses.send = cut.sender.enter().lost,
+            Inlet::Queues(queues, _) => {
+                let tap = &cut.tap;
+                let queued = qdisc::drops(&tap.netlink, tap.interface.index).unwrap_or(0);
+                losses.receive = queued + tap.drops()[1] + queues.enter().reader.lost;
+            }
+            Inlet::Ring(ring) => losses.receive = ring.losses().receive,
         }
         losses
     }

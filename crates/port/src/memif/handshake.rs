@@ -7,10 +7,10 @@ use std::sync::Arc;
 use rustix::fs::{self, MemfdFlags, SealFlags};
 
 use super::MemifOptions;
-use super::bell::Bell;
 use super::channel::Channel;
 use super::memory::{Descriptor, LOG2_SLOTS, Region, Ring};
 use super::message::{Hello, Message, Place, VERSION};
+use crate::bell::Bell;
 
 const REGIONS: usize = 16;
 const MOST_MEMORY: u64 = 2 << 30;

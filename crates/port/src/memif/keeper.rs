@@ -9,7 +9,6 @@ use std::time::Duration;
 
 use rustix::event::epoll;
 
-use super::bell::Bell;
 use super::channel::{Channel, readable};
 use super::handshake::{self, Tracks};
 use super::message::Message;
@@ -17,6 +16,7 @@ use super::receive::Receiver;
 use super::send::Sender;
 use super::socket::{self, Listener};
 use super::{MemifOptions, Shared};
+use crate::bell::Bell;
 
 /// The wait after a connection or an attempt at one, which bounds what a peer can make this do.
 const PAUSE: Duration = Duration::from_millis(100);

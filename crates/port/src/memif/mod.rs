@@ -1,11 +1,10 @@
 //! The memif back end: rings in memory that is shared with one other process.
 //!
 //! 1. The `keeper`, a thread of the port's own, meets the peer on a `socket`.
-//! 2. The `handshake` passes the client's `memory` to the server, and a `bell` for each ring.
+//! 2. The `handshake` passes the client's `memory` to the server, and a bell for each ring.
 //! 3. Callers' threads `receive` and `send` by copying. Nothing that the peer writes is trusted.
 //! 4. When the peer leaves or breaks a rule, the keeper takes the rings away, and starts again.
 
-mod bell;
 mod channel;
 mod handshake;
 mod keeper;
@@ -28,12 +27,12 @@ use std::thread::{self, JoinHandle};
 use fairwire_buffer::{Cache, Frame};
 use rustix::event::{Timespec, epoll};
 
-use self::bell::Bell;
 use self::channel::Fault;
 use self::keeper::Keeper;
 use self::receive::Receiver;
 use self::send::Sender;
 use self::socket::Listener;
+use crate::bell::Bell;
 use crate::exclusive::Exclusive;
 use crate::finisher::Finisher;
 use crate::{Error, Losses, Port};

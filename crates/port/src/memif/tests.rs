@@ -13,12 +13,12 @@ use rustix::event::{EventfdFlags, eventfd};
 use rustix::fs::{MemfdFlags, SealFlags, fcntl_add_seals, memfd_create};
 use tempfile::TempDir;
 
-use super::bell::Bell;
 use super::channel::{Channel, readable};
 use super::message::{Hello, Message, Place, VERSION};
 use super::socket::{self, Listener};
 use super::{MemifOptions, MemifPort};
 use crate::Port;
+use crate::bell::Bell;
 
 const SIZE: u64 = 1 << 16;
 /// Where the ring to the server starts, and the ring to the client. Each has eight slots.

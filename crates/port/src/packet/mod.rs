@@ -116,11 +116,7 @@ impl PacketPort {
         // What a loopback sends, it receives as well.
         if !interface.is_loopback {
             let seen = port.queues[0].receiver.enter().see_outgoing();
-            seen.map_err(|cause| Error::System {
-                name: interface.name,
-                action: "receive outgoing frames",
-                cause,
-            })?;
+            setup.step("receive outgoing frames", seen)?;
         }
         Ok(port)
     }

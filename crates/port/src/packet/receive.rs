@@ -37,7 +37,19 @@ impl Receiver {
         for _ in 0..count {
             let mut receiver = Self::open(interface)?;
             if count > 1 {
-                sys::set_packet_option(&receiver.socket, libc::PACKET_FANOUT, group)?;
+                match sys::set_packet_option(&receiver.socket, libc::PACKET_FANOUT, group) {
+                    // Older kernels make a group only on an interface that is up.
+                    Err(error)
+                        if error.raw_os_error() == Some(libc::EINVAL) && !interface.is_up =>
+                    {
+                        tracing::warn!(
+                            "{} is down, so one thread will receive from it until a restart",
+                            interface.name
+                        );
+                        return Ok(vec![receiver]);
+                    }
+                    joined => joined?,
+                }
                 let [joined] = sys::packet_option(&receiver.socket, libc::PACKET_FANOUT)?;
                 group = mode | joined & 0xffff;
                 // Until it joined, the socket got copies of the others' frames.
@@ -54,9 +66,7 @@ impl Receiver {
         let socket = super::virtio_socket()?;
         sys::set_packet_option(&socket, libc::PACKET_IGNORE_OUTGOING, 1)?;
         sys::set_packet_option(&socket, libc::PACKET_COPY_THRESH, 1)?;
-        // In a user namespace, the system's limit holds.
-        sockopt::set_socket_recv_buffer_size_force(&socket, RECEIVE_BUFFER)
-            .or_else(|_| sockopt::set_socket_recv_buffer_size(&socket, RECEIVE_BUFFER))?;
+        sys::set_receive_buffer(&socket, RECEIVE_BUFFER)?;
         let ring = ReceiveRing::new(&socket, interface, SLOTS)?;
         sys::bind_packet(&socket, interface.index, libc::ETH_P_ALL as u16)?;
         Ok(Self {

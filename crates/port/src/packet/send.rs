@@ -64,26 +64,38 @@ impl Sender {
         frames: &[Frame],
         mut announce: impl FnMut(&[Frame]),
     ) -> io::Result<usize> {
-        let mut rest = frames;
+        // Whether none of this side's frames is queued below, and none has been sent since.
+        let (mut rest, mut is_idle) = (frames, false);
         while let Some(first) = rest.first() {
             let is_short = |frame: &Frame| frame.len() <= self.ring_limit;
             let alike = rest
                 .iter()
                 .take_while(|frame| is_short(frame) == is_short(first));
-            let run = &rest[..alike.take(SLOTS).count()];
+            let run = &rest[..alike.take(if is_idle { 1 } else { SLOTS }).count()];
             announce(run);
             let sent = match is_short(first) {
                 true => self.send_short(run),
                 false => batch::send(&self.long_socket, run),
             };
             let taken = match sent {
-                Ok(0) => break,
-                Ok(sent) => sent,
-                Err(error) if self.is_refusal(error)? => break,
-                Err(_) => {
-                    self.lost += 1;
-                    1
+                Ok(0) | Err(Errno::AGAIN | Errno::INTR) => break,
+                Ok(sent) => {
+                    is_idle = false;
+                    sent
                 }
+                // Either a queue is full, or the frame was dropped for what it is: ENOMEM is also
+                // the answer to one that cannot be cut. A queue of our own frames will drain, and
+                // may have just done so. Only a failure after that is the frame's own.
+                Err(Errno::NOBUFS | Errno::NOMEM) if !is_idle => {
+                    if self.has_frames_in_flight()? {
+                        break;
+                    }
+                    is_idle = true;
+                    0
+                }
+                Err(Errno::NOBUFS | Errno::NOMEM | Errno::MSGSIZE | Errno::INVAL) => self.lose(1),
+                Err(Errno::NETDOWN | Errno::NXIO) => self.lose(rest.len()),
+                Err(error) => return Err(error.into()),
             };
             rest = &rest[taken..];
         }
@@ -100,16 +112,13 @@ impl Sender {
         }
     }
 
-    /// Whether a frame that met `error` may succeed later, or else is lost.
-    fn is_refusal(&self, error: Errno) -> io::Result<bool> {
-        match error {
-            Errno::AGAIN | Errno::INTR | Errno::NOMEM => Ok(true),
-            // A queue that is full of our frames will drain. Without one, the driver dropped this
-            // frame for what it is, or for want of a link, and waiting would hold up all the rest.
-            Errno::NOBUFS => Ok(sys::has_frames_in_flight(&self.ring_socket)?
-                || sys::has_frames_in_flight(&self.long_socket)?),
-            Errno::NETDOWN | Errno::NXIO | Errno::MSGSIZE | Errno::INVAL => Ok(false),
-            _ => Err(error.into()),
-        }
+    fn has_frames_in_flight(&self) -> io::Result<bool> {
+        Ok(sys::has_frames_in_flight(&self.ring_socket)?
+            || sys::has_frames_in_flight(&self.long_socket)?)
+    }
+
+    fn lose(&mut self, frames: usize) -> usize {
+        self.lost += frames as u64;
+        frames
     }
 }

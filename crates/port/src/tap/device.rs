@@ -10,7 +10,7 @@ use fairwire_buffer::Offload;
 use libc::{c_int, c_uint};
 use netlink_packet_route::RouteNetlinkMessage::SetLink;
 use netlink_packet_route::link::{
-    AfSpecInet6, AfSpecUnspec, In6AddrGenMode, LinkAttribute, LinkFlags, LinkMessage,
+    AfSpecInet6, AfSpecUnspec, In6AddrGenMode, LinkAttribute, LinkFlags,
 };
 
 use crate::netlink::Netlink;
@@ -97,8 +97,7 @@ impl Device {
     }
 
     fn change(&self, flags: LinkFlags, attributes: Vec<LinkAttribute>) -> io::Result<()> {
-        let mut link = LinkMessage::default();
-        link.header.index = self.interface.index;
+        let mut link = interface::message(self.interface.index);
         (link.header.flags, link.header.change_mask) = (flags, flags);
         link.attributes = attributes;
         self.netlink.request(SetLink(link), 0).map(drop)

@@ -4,8 +4,7 @@ pub(crate) mod device;
 mod reader;
 
 use std::io::{self, IoSlice};
-use std::os::fd::{AsFd, BorrowedFd};
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
 use fairwire_buffer::{Cache, Frame};
 use rustix::io::Errno;
@@ -20,13 +19,36 @@ use crate::{Error, Losses, Port};
 /// What a TAP's queue holds unless `txqueuelen` was changed.
 const QUEUE: usize = 1000;
 
+/// Up to this length, a copy and a plain `write` cost less than `writev`.
+const SHORT: usize = 2048;
+
 /// A TAP interface. The port receives what is sent on the interface, and what the port sends
 /// arrives there. Each frame takes a system call, but may be a merged one of up to 512 KiB.
 pub struct TapPort {
     device: Device,
     reader: Exclusive<Reader>,
     drops_before: u64,
-    unsent: AtomicU64,
+    writer: Exclusive<Writer>,
+}
+
+#[derive(Default)]
+struct Writer {
+    /// A short frame behind its header.
+    joined: Vec<u8>,
+    lost: u64,
+}
+
+impl Writer {
+    fn write(&mut self, queue: &OwnedFd, frame: &Frame) -> Result<usize, Errno> {
+        let virtio = frame.offload().to_virtio(LINEAR.min(frame.len()) as u16);
+        if frame.len() > SHORT {
+            return rustix::io::writev(queue, &[IoSlice::new(&virtio), IoSlice::new(frame)]);
+        }
+        self.joined.clear();
+        self.joined.extend_from_slice(&virtio);
+        self.joined.extend_from_slice(frame);
+        rustix::io::write(queue, &self.joined)
+    }
 }
 
 impl TapPort {
@@ -52,7 +74,7 @@ impl TapPort {
             drops_before: device.drops()[1],
             device,
             reader: Exclusive::new(Reader::new()),
-            unsent: AtomicU64::new(0),
+            writer: Exclusive::new(Writer::default()),
         })
     }
 }
@@ -84,16 +106,14 @@ impl Port for TapPort {
     }
 
     fn send(&self, queue: usize, cache: &mut Cache, frames: &mut Vec<Frame>) -> io::Result<usize> {
-        let mut taken = 0;
+        let (mut writer, mut taken) = (self.writer.enter(), 0);
         for frame in &*frames {
-            let virtio = frame.offload().to_virtio(LINEAR.min(frame.len()) as u16);
-            let parts = [IoSlice::new(&virtio), IoSlice::new(frame)];
-            match rustix::io::writev(&self.device.queues[queue], &parts) {
+            match writer.write(&self.device.queues[queue], frame) {
                 Ok(_) => {}
                 Err(Errno::AGAIN | Errno::INTR) => break,
                 // The interface is down, or cannot take a frame like this one.
                 Err(Errno::IO | Errno::INVAL | Errno::MSGSIZE | Errno::NOMEM | Errno::NOBUFS) => {
-                    self.unsent.fetch_add(1, Relaxed);
+                    writer.lost += 1;
                 }
                 Err(error) => return Err(error.into()),
             }
@@ -115,7 +135,7 @@ impl Port for TapPort {
         let overflowed = self.device.drops()[1].saturating_sub(self.drops_before);
         Losses {
             receive: overflowed + self.reader.enter().lost,
-            send: self.unsent.load(Relaxed),
+            send: self.writer.enter().lost,
         }
     }
 }

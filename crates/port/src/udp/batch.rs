@@ -150,18 +150,3 @@ impl Inbox {
         Ok(received)
     }
 }
-
-/// Lets the kernel deliver runs of datagrams merged. Without that they still arrive, one by one.
-pub(super) fn accept_merged(socket: &UdpSocket) {
-    let (fd, on, len) = (socket.as_raw_fd(), 1 as c_int, size_of::<c_int>() as _);
-    // SAFETY: the kernel reads `len` bytes of `on`.
-    unsafe {
-        libc::setsockopt(
-            fd,
-            libc::SOL_UDP,
-            libc::UDP_GRO,
-            (&raw const on).cast(),
-            len,
-        )
-    };
-}

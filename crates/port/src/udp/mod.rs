@@ -50,12 +50,12 @@ impl UdpPort {
         let set_up = || {
             socket.set_nonblocking(true)?;
             sys::set_send_buffer(&socket, send_buffer)?;
-            sockopt::set_socket_recv_buffer_size_force(&socket, RECEIVE_BUFFER)
-                .or_else(|_| sockopt::set_socket_recv_buffer_size(&socket, RECEIVE_BUFFER))?;
+            sys::set_receive_buffer(&socket, RECEIVE_BUFFER)?;
             io::Result::Ok(sockopt::socket_recv_buffer_size(&socket)?)
         };
         let buffer = set_up().map_err(Error::of(&name, "set up the socket"))?;
-        batch::accept_merged(&socket);
+        // Lets runs of datagrams arrive merged. Without that they still arrive, one by one.
+        let _ = sys::set_option(&socket, libc::SOL_UDP, libc::UDP_GRO, 1);
         let sender = Sender {
             longest_merged: usize::MAX,
             lost: 0,

@@ -95,7 +95,7 @@ impl XdpPort {
         send_buffer: usize,
         shortcuts: [Option<Shortcut>; 2],
     ) -> Result<[Self; 2], Error> {
-        let unwanted = [LOSSY_FEATURES, VLAN_STRIPPING].concat();
+        let unwanted = [&LOSSY_FEATURES[..], &VLAN_STRIPPING].concat();
         let apply = |interface| Settings::apply(interface, &unwanted, setup(interface));
         let settings = [apply(interfaces[0])?, apply(interfaces[1])?];
         let umem = Arc::new(pool.lease());

@@ -77,14 +77,10 @@ impl Sender {
             self.queue(frame, cache);
         }
         self.ring.publish();
-        // In copy mode, a call sends at most 32 frames.
-        let mut waiting = self.ring.len();
-        while waiting > 0 && !self.is_down && self.ring.needs_wakeup() {
-            self.wake()?;
-            if waiting == self.ring.len() {
-                break;
-            }
-            waiting = self.ring.len();
+        // Older kernels say how far they have read only once they have emptied the ring.
+        let mut left = self.ring.len();
+        while left > 0 && !self.is_down && self.ring.needs_wakeup() {
+            left = left.saturating_sub(self.wake()?);
         }
         Ok(taken)
     }
@@ -165,16 +161,20 @@ impl Sender {
         Ok(())
     }
 
-    /// Has the kernel look at the ring.
-    fn wake(&mut self) -> io::Result<()> {
+    /// Has the kernel look at the ring, and returns how many entries need no further call.
+    fn wake(&mut self) -> io::Result<usize> {
         self.is_down = false;
         match rustix::net::send(&self.socket.fd, &[], SendFlags::DONTWAIT) {
-            Ok(_) | Err(Errno::AGAIN | Errno::NOBUFS | Errno::NOMEM | Errno::INTR) => {}
-            // The driver dropped a frame.
-            Err(Errno::BUSY) => self.lost += 1,
+            Ok(_) | Err(Errno::NOBUFS | Errno::NOMEM | Errno::INTR) => {}
+            Err(Errno::AGAIN) => return Ok(PER_CALL),
+            // The driver dropped a frame, which ends the call.
+            Err(Errno::BUSY) => {
+                self.lost += 1;
+                return Ok(1);
+            }
             Err(Errno::NETDOWN | Errno::NXIO) => self.is_down = true,
             Err(error) => return Err(error.into()),
         }
-        Ok(())
+        Ok(SLOTS)
     }
 }

@@ -60,6 +60,12 @@ impl Cables {
         })
     }
 
+    /// Waits until `peer0` can send again.
+    pub fn await_link(&self) {
+        let state = || self.outside.run("ip link show peer0");
+        eventually("the link is back", || state().contains("state UP"));
+    }
+
     pub fn peers(&self) -> [PacketPort; 2] {
         self.outside
             .enter(|| ["peer0", "peer1"].map(|name| PacketPort::open(name).unwrap()))

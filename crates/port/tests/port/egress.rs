@@ -99,16 +99,20 @@ fn other_filters_see_each_frame_once_and_stay() {
 
 #[test]
 fn marks_reach_the_port_and_go_on_with_the_frames() {
-    for attachment in ATTACHMENTS {
+    for (attachment, slows_senders) in ATTACHMENTS.into_iter().zip([true, false]) {
         let Some((cables, mut cache)) = host() else {
             return;
+        };
+        let options = EgressOptions {
+            slows_senders,
+            ..by(attachment)
         };
         cables
             .inside
             .run("ip link add upper link port0 up type macvlan");
         address(&cables, "upper", 1);
-        let [wire, host] = open(&cables, "upper", by(attachment)).unwrap();
-        let [_, below] = open(&cables, "port0", by(attachment)).unwrap();
+        let [wire, host] = open(&cables, "upper", options).unwrap();
+        let [_, below] = open(&cables, "port0", options).unwrap();
         keep_alive(&host);
         keep_alive(&below);
         for wanted in [[7, 0, u32::MAX, 7, 0], [0; 5], [0, 0, 0, 0, 1]] {

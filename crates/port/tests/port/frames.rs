@@ -6,7 +6,7 @@ use fairwire_buffer::{Checksum, Offload, Segmentation};
 use fairwire_packet::build::Frame;
 use fairwire_packet::{Framing, Segments, Summary};
 use fairwire_port::{Losses, PacketPort, Port};
-use fairwire_testbed::{Namespace, eventually, has_programs, veth};
+use fairwire_testbed::{Namespace, eventually, veth};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 use crate::cables::{BOTH, Backend, Cables, PACKET, bytes, receive, send_all, send_bytes};
@@ -15,7 +15,7 @@ fn ends(flow: u16) -> (SocketAddr, SocketAddr) {
     (([10, 0, 0, 1], flow).into(), ([10, 0, 0, 2], 9).into())
 }
 
-fn datagram(flow: u16, len: usize) -> Vec<u8> {
+pub fn datagram(flow: u16, len: usize) -> Vec<u8> {
     Frame::udp(ends(flow).0, ends(flow).1).len(len).build()
 }
 
@@ -192,88 +192,6 @@ fn af_xdp_forwards_while_a_backlog_holds_every_spare_chunk() {
         let frames = receive(&*ports[0], &mut cache, sent.len());
         send_all(&*ports[1], &mut cache, frames);
         assert!(bytes(&receive(&peers[1], &mut cache, sent.len())) == sent);
-    }
-}
-
-#[test]
-fn a_slow_interface_refuses_frames_and_loses_none() {
-    // The queue below is once longer than the socket's buffer, and once shorter.
-    for limit in ["10m", "20k"] {
-        let Some(cables) = Cables::new("").filter(|_| has_programs(&["tc"])) else {
-            return;
-        };
-        cables.inside.run(&format!(
-            "tc qdisc add dev port0 root tbf rate 50mbit burst 10k limit {limit}"
-        ));
-        let (peers, (ports, mut cache)) = (cables.peers(), cables.open(PACKET));
-        let sent: Vec<_> = (0..1_000).map(|flow| datagram(flow, 1_500)).collect();
-        let mut frames: Vec<_> = sent
-            .iter()
-            .map(|bytes| cache.copy(bytes).unwrap())
-            .collect();
-        let taken = ports[0].send(0, &mut cache, &mut frames).unwrap();
-        assert!(taken < sent.len() && taken + frames.len() == sent.len());
-        send_all(&*ports[0], &mut cache, frames);
-        assert!(bytes(&receive(&peers[0], &mut cache, sent.len())) == sent);
-        assert_eq!(ports[0].losses(), Losses::default());
-    }
-}
-
-#[test]
-fn a_frame_that_can_never_leave_holds_up_no_other() {
-    let Some(cables) = Cables::new("") else {
-        return;
-    };
-    cables.outside.run("ip link set peer0 mtu 1000");
-    let peers = cables.peers();
-    for backend in BOTH {
-        let (ports, mut cache) = cables.open(backend);
-        // Too short for Ethernet, too long for the peer, too long for the port.
-        let sent = [
-            vec![0; 5],
-            datagram(1, 1_400),
-            datagram(2, 3_000),
-            datagram(3, 100),
-        ];
-        send_bytes(&*ports[0], &mut cache, &sent);
-        assert_eq!(bytes(&receive(&peers[0], &mut cache, 1)), sent[3..]);
-        assert_eq!(ports[0].losses().send, 3, "{backend:?}");
-    }
-}
-
-#[test]
-fn a_full_ring_counts_what_it_loses() {
-    let Some(cables) = Cables::new("") else {
-        return;
-    };
-    let (peers, (ports, mut cache)) = (cables.peers(), cables.open(PACKET));
-    let room = ports[0].descriptors();
-    send_bytes(&peers[0], &mut cache, &vec![datagram(1, 60); room + 100]);
-    eventually("the loss is counted", || ports[0].losses().receive == 100);
-    receive(&*ports[0], &mut cache, room);
-}
-
-#[test]
-fn the_descriptor_is_ready_only_for_frames_even_after_a_link_flap() {
-    let Some(cables) = Cables::new("") else {
-        return;
-    };
-    let peers = cables.peers();
-    for backend in BOTH {
-        let (ports, mut cache) = cables.open(backend);
-        cables.inside.run("ip link set port0 down");
-        cables.inside.run("ip link set port0 up");
-        eventually("the link is back", || {
-            cables
-                .outside
-                .run("ip link show peer0")
-                .contains("state UP")
-        });
-        assert!(ports[0].arm(0) && !is_ready(&*ports[0]), "{backend:?}");
-        send_bytes(&peers[0], &mut cache, &[datagram(1, 60)]);
-        eventually("the descriptor is ready", || is_ready(&*ports[0]));
-        receive(&*ports[0], &mut cache, 1);
-        assert!(ports[0].arm(0) && !is_ready(&*ports[0]), "{backend:?}");
     }
 }
 

@@ -10,3 +10,4 @@ mod memory;
 mod pairs;
 mod settings;
 mod testpmd;
+mod upsets;

@@ -1,9 +1,9 @@
 //! Finding interfaces, and leaving them as they were found.
 
-use fairwire_port::{Error, Interface};
+use fairwire_port::{Error, Interface, PacketPort};
 use fairwire_testbed::has_programs;
 
-use crate::cables::{BOTH, Backend, Cables, receive, send_bytes};
+use crate::cables::{BOTH, Backend, Cables, PACKET, receive, send_bytes};
 
 #[test]
 fn settings_are_made_and_restored() {
@@ -11,6 +11,7 @@ fn settings_are_made_and_restored() {
         return;
     };
     cables.inside.run("ethtool -K port1 rxvlan off");
+    cables.inside.run("ethtool -K port0 rx-gro-list on");
     let state = || {
         ["ip -d link", "ethtool -k port0", "ethtool -k port1"].map(|line| cables.inside.run(line))
     };
@@ -24,9 +25,35 @@ fn settings_are_made_and_restored() {
             during[1].contains("rx-vlan-offload: off"),
             backend == Backend::Xdp
         );
+        assert!(during[1].contains("rx-gro-list: off"));
         drop(ports);
         assert_eq!(state(), before, "{backend:?}");
     }
+}
+
+#[test]
+fn what_a_killed_process_turned_off_is_restored_by_the_next() {
+    let Some(cables) = Cables::new("").filter(|_| has_programs(&["ethtool"])) else {
+        return;
+    };
+    let state = || ["ip link show port0", "ethtool -k port0"].map(|line| cables.inside.run(line));
+    let (before, ports) = (state(), cables.open(Backend::Xdp));
+    let during = state();
+    drop(ports);
+    // What a kill would have left.
+    cables
+        .inside
+        .run("ethtool -K port0 rxvlan off rx-vlan-stag-hw-parse off");
+    for name in during[0].lines().filter(|line| line.contains("altname")) {
+        cables
+            .inside
+            .run(&format!("ip link property add dev port0 {name}"));
+    }
+    assert_eq!(state()[1], during[1]);
+    drop(cables.inside.enter(|| PacketPort::watch("port0")).unwrap());
+    assert_eq!(state()[1], during[1]);
+    drop(cables.open(PACKET));
+    assert_eq!(state(), before);
 }
 
 #[test]
@@ -48,6 +75,10 @@ fn interfaces_are_found_by_any_of_their_names() {
         find("eth9").unwrap_err().to_string(),
         "there is no interface \"eth9\"; this network namespace has lo, port0, port1"
     );
+    for name in ["", "port0\0", &"n".repeat(127), &"n".repeat(70_000)] {
+        let found = cables.inside.enter(|| Interface::find(name));
+        assert!(matches!(found, Err(Error::NoInterface { .. })));
+    }
     cables.inside.run("ip link delete port0");
     assert_eq!(cables.inside.enter(|| found.refresh()).unwrap(), None);
 }

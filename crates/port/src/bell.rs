@@ -1,6 +1,6 @@
 //! The eventfd by which a ring's sender wakes its receiver.
 //!
-//! The peer shares it, and may have made it block. So a receiver never reads it, but waits for its
+//! A memif peer shares it, and may have made it block. So a receiver never reads it, but waits for its
 //! edges; and a sender that is stuck on a full counter is set free by the port's own thread.
 
 use std::io::{self, IoSliceMut};
@@ -12,7 +12,7 @@ use rustix::io::{ReadWriteFlags, preadv2};
 
 const ANONYMOUS_INODES: FsWord = 0x0904_1934;
 
-pub(super) struct Bell(OwnedFd);
+pub(crate) struct Bell(OwnedFd);
 
 impl Bell {
     pub fn new() -> io::Result<Self> {
