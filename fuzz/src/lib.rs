@@ -54,8 +54,7 @@ pub fn inspect<F: AsRef<[u8]>>(is_deep: bool, frames: impl Iterator<Item = (u64,
         }
         assert!(inspector.stats().memory <= TOTAL_MEMORY);
     }
-    tracker.end_all();
-    let mut flows: Vec<Flow> = tracker.ended().collect();
+    let mut flows: Vec<Flow> = tracker.end_all().collect();
     for flow in &mut flows {
         worker.finish(flow);
         let is_plain = |byte: u8| byte.is_ascii_graphic() && !byte.is_ascii_uppercase();

@@ -48,8 +48,9 @@ impl Reassembly {
         self.memory
     }
 
-    pub fn push(&mut self, at: u64, bytes: &[u8], mut deliver: impl FnMut(&[u8])) {
-        let end = at + bytes.len() as u64;
+    /// Returns how many of the bytes were new.
+    pub fn push(&mut self, at: u64, bytes: &[u8], mut deliver: impl FnMut(&[u8])) -> usize {
+        let (end, mut new) = (at + bytes.len() as u64, 0);
         let mut from = at.max(self.next);
         let mut index = self.ahead.partition_point(|piece| piece.end() <= from);
         while from < end {
@@ -60,6 +61,7 @@ impl Reassembly {
             }
             let to = following.map_or(end, |piece| piece.at.min(end));
             let fresh = &bytes[(from - at) as usize..(to - at) as usize];
+            new += fresh.len();
             if from == self.next {
                 self.next = to;
                 deliver(fresh);
@@ -72,6 +74,7 @@ impl Reassembly {
             from = to;
         }
         self.skip_to(self.next, deliver);
+        new
     }
 
     /// Goes back to `at`, and takes back the `delivered` bytes, which start later, at `first`.

@@ -119,8 +119,7 @@ pub fn pass(capture: &Capture, options: Options, wait: Wait, feed: Feed) -> Resu
     let (mut names, mut matches) = (0, 0);
     // A pass that gave up has jobs left, which would keep their flows from being finished.
     drop(jobs);
-    tracker.end_all();
-    for mut flow in tracker.ended() {
+    for mut flow in tracker.end_all() {
         workers[0].worker.finish(&mut flow);
         names += usize::from(flow.host().is_some());
         matches += flow.matches().len();

@@ -21,6 +21,16 @@ pub enum Coding {
     Deflate,
 }
 
+impl Coding {
+    /// `None` for any that cannot be undone.
+    pub fn named(name: &[u8]) -> Option<Self> {
+        let is = |other: &[u8]| name.eq_ignore_ascii_case(other);
+        (is(b"gzip") || is(b"x-gzip"))
+            .then_some(Self::Gzip)
+            .or(is(b"deflate").then_some(Self::Deflate))
+    }
+}
+
 /// The bodies that one side sends, one after another.
 #[derive(Default)]
 pub struct Bodies {

@@ -7,6 +7,7 @@ use crate::session::Reading;
 
 pub const CLIENT_HELLO: u8 = 1;
 const SERVER_NAME: u16 = 0;
+const HOST_NAME: u8 = 0;
 /// The name is sought this far into the message.
 const LONGEST: u64 = 64 << 10;
 /// Every piece has the extensions walked again, so this bounds the time that a piece can cost.
@@ -72,8 +73,9 @@ fn server_name(mut body: Cursor<'_>, has_cookie: bool) -> Option<&[u8]> {
     for _ in 0..MAX_EXTENSIONS {
         let (kind, mut data) = (body.u16()?, Cursor(body.counted(2)?));
         if kind == SERVER_NAME {
-            let (_list, _name_type) = (data.u16()?, data.u8()?);
-            return data.counted(2);
+            let mut list = Cursor(data.counted(2)?);
+            let mut names = std::iter::from_fn(|| Some((list.u8()?, list.counted(2)?)));
+            return names.find_map(|(kind, name)| (kind == HOST_NAME).then_some(name));
         }
     }
     None

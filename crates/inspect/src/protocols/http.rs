@@ -5,48 +5,33 @@
 
 use super::Guess;
 use super::body::{Bodies, Coding};
+use super::requests::{Method, Requests};
 use crate::App;
 use crate::cursor::Cursor;
 use crate::session::Reading;
 
 /// All that matters of a line is at its start.
 const KEPT_OF_LINE: usize = 1024;
-const LONGEST_METHOD: usize = 16;
+/// The longest that is registered is UPDATEREDIRECTREF.
+const LONGEST_METHOD: usize = 17;
 
-/// A status line, or any method before a path or a URL.
+/// A status line, or any method before a path or a URL. One empty line may come first.
 pub fn opens(bytes: &[u8]) -> Guess {
+    let bytes = match bytes {
+        [b'\r'] => return Guess::Maybe,
+        [b'\r', b'\n', rest @ ..] => rest,
+        _ => bytes,
+    };
+    let is_letter = |byte: &&u8| byte.is_ascii_uppercase() || **byte == b'-' && bytes[0] != b'-';
     let letters = bytes.iter().take(LONGEST_METHOD);
     let targets: [&[u8]; _] = [b" /", b" http://", b" https://", b" * HTTP/1."];
-    let request = match letters.take_while(|byte| byte.is_ascii_uppercase()).count() {
+    let request = match letters.take_while(is_letter).count() {
         0 if !bytes.is_empty() => return Guess::No,
         len @ 3.. => Guess::starts(&bytes[len..], &targets),
         len if len == bytes.len() => Guess::Maybe,
         _ => Guess::No,
     };
     request.max(Guess::starts(bytes, &[b"HTTP/1.", b"CONNECT "]))
-}
-
-/// The requests that await a response. One to HEAD has the headers of a body, but no body.
-#[derive(Default)]
-pub struct Requests {
-    /// A bit for each, the oldest lowest, set if it was HEAD.
-    heads: u64,
-    len: u32,
-}
-
-impl Requests {
-    fn push(&mut self, is_head: bool) {
-        if self.len < u64::BITS {
-            self.heads |= u64::from(is_head) << self.len;
-            self.len += 1;
-        }
-    }
-
-    fn pop_is_head(&mut self) -> bool {
-        let is_head = self.heads & 1 != 0;
-        (self.heads, self.len) = (self.heads >> 1, self.len.saturating_sub(1));
-        is_head
-    }
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -66,9 +51,8 @@ struct Head {
     /// `None` in a request.
     status: Option<u64>,
     length: Option<u64>,
-    is_chunked: bool,
-    /// The host in a proxy request's target, for want of a Host header.
-    authority: Option<Box<[u8]>>,
+    /// If there are transfer codings, whether the last is `chunked`.
+    is_chunked: Option<bool>,
 }
 
 #[derive(Default)]
@@ -119,7 +103,7 @@ impl Http {
             }
             if self.expect == Expect::StartLine {
                 match opens(line) {
-                    Guess::No if line != b"\r" => return Err(rest.0),
+                    Guess::No => return Err(rest.0),
                     // A capture may hold no more of the message than this.
                     Guess::Yes => reading.recognise(App::Http),
                     _ => {}
@@ -175,13 +159,16 @@ impl Http {
                 return None;
             }
             reading.recognise(App::Http);
-            requests.push(first == b"HEAD");
-            let mut parts = second.split(|byte| b"/?".contains(byte));
-            self.head.authority = match first {
-                b"CONNECT" => Some(second.into()),
-                _ if second.starts_with(b"http") => parts.nth(2).map(Box::from),
-                _ => None,
+            requests.push(Method::named(first));
+            // A target that names a host overrules the Host header.
+            let authority = match first {
+                b"CONNECT" => Some(second),
+                _ if second.starts_with(b"/") => None,
+                _ => second.split(|byte| b"/?#".contains(byte)).nth(2),
             };
+            if let Some(authority) = authority {
+                reading.conclude(App::Http, Some(without_port(authority)));
+            }
         }
         self.expect = Expect::Header;
         Some(())
@@ -195,35 +182,41 @@ impl Http {
         if let Some(host) = value(b"host:") {
             reading.conclude(App::Http, Some(without_port(host)));
         } else if let Some(length) = value(b"content-length:") {
-            self.head.length = number(length, 10);
-        } else if let Some(codings) = value(b"transfer-encoding:").or(value(b"content-encoding:")) {
-            for coding in codings.split(|&byte| byte == b',') {
-                let is = |name: &[u8]| coding.trim_ascii().eq_ignore_ascii_case(name);
-                self.head.is_chunked |= is(b"chunked");
-                if is(b"gzip") || is(b"x-gzip") {
-                    self.bodies.coding = Coding::Gzip;
-                } else if is(b"deflate") {
-                    self.bodies.coding = Coding::Deflate;
-                }
-            }
+            // Joining repeated headers leaves a list of the same number.
+            self.head.length = items(length).next().and_then(|first| number(first, 10));
+        } else if let Some(codings) = value(b"transfer-encoding:") {
+            let last = items(codings).next_back();
+            self.head.is_chunked = last.map(|last| last.eq_ignore_ascii_case(b"chunked"));
+            self.note_codings(codings);
+        } else if let Some(codings) = value(b"content-encoding:") {
+            self.note_codings(codings);
         }
     }
 
+    fn note_codings(&mut self, codings: &[u8]) {
+        let known = items(codings).filter_map(Coding::named).next_back();
+        self.bodies.coding = known.unwrap_or(self.bodies.coding);
+    }
+
+    /// Decides where the body ends, in the order of section 6.3.
     fn end_head(&mut self, requests: &mut Requests, reading: &mut Reading) {
+        const UNTIL_CLOSED: Expect = Expect::Body(u64::MAX);
         let head = std::mem::take(&mut self.head);
-        reading.conclude(App::Http, head.authority.as_deref().map(without_port));
-        let has_body = match head.status {
-            None => true,
-            Some(..200) => false,
-            Some(status) => !requests.pop_is_head() && !matches!(status, 204 | 304),
+        reading.conclude(App::Http, None);
+        let answered = head
+            .status
+            .filter(|&status| status >= 200)
+            .map(|_| requests.pop());
+        self.expect = match (head.status, answered, head.is_chunked, head.length) {
+            (Some(200..300), Some(Method::Connect), ..) => UNTIL_CLOSED,
+            (Some(..200 | 204 | 304), ..) | (_, Some(Method::Head), ..) => {
+                return self.end_message(reading);
+            }
+            (.., Some(true), _) => Expect::ChunkSize,
+            (.., None, Some(length @ 1..)) => Expect::Body(length),
+            (Some(_), _, Some(false), _) | (Some(_), .., None) => UNTIL_CLOSED,
+            _ => return self.end_message(reading),
         };
-        match (has_body, head.is_chunked, head.length, head.status) {
-            (true, true, ..) => self.expect = Expect::ChunkSize,
-            (true, _, Some(length @ 1..), _) => self.expect = Expect::Body(length),
-            // A response without a length lasts until the connection closes.
-            (true, _, None, Some(_)) => self.expect = Expect::Body(u64::MAX),
-            _ => self.end_message(reading),
-        }
     }
 
     fn end_message(&mut self, reading: &mut Reading) {
@@ -233,9 +226,14 @@ impl Http {
     }
 
     pub fn memory(&self) -> usize {
-        let authority = self.head.authority.as_ref().map_or(0, |bytes| bytes.len());
-        size_of::<Self>() + self.line.capacity() + authority + self.bodies.memory()
+        size_of::<Self>() + self.line.capacity() + self.bodies.memory()
     }
+}
+
+/// The elements of a header's list, which may have empty ones.
+fn items(list: &[u8]) -> impl DoubleEndedIterator<Item = &[u8]> {
+    let items = list.split(|&byte| byte == b',').map(<[u8]>::trim_ascii);
+    items.filter(|item| !item.is_empty())
 }
 
 fn number(digits: &[u8], radix: u32) -> Option<u64> {

@@ -5,9 +5,10 @@ mod body;
 pub mod dns;
 pub mod dtls;
 pub mod hello;
-pub mod http;
+mod http;
 pub mod ntp;
 pub mod quic;
+mod requests;
 pub mod rtp;
 pub mod sip;
 mod ssh;
@@ -17,7 +18,8 @@ pub mod wireguard;
 
 use crate::App;
 use crate::session::Reading;
-use http::{Http, Requests};
+use http::Http;
+pub use requests::Requests;
 use tls::Tls;
 
 /// Whether bytes are the start of some protocol.

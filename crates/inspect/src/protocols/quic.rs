@@ -69,8 +69,10 @@ pub fn read(bytes: &[u8], keys: &mut Keys, hello: &mut Hello, reading: &mut Read
     let (mut rest, mut opened) = (Cursor(bytes), false);
     while let Some(packet) = Initial::next(&mut rest)
         && reading.is_naming()
-        && let Some(place) = keys.open(&packet, &mut scratch)
     {
+        let Some(place) = keys.open(&packet, &mut scratch) else {
+            continue;
+        };
         let mut frames = Cursor(&scratch[place]);
         while let Some((at, part)) = next_crypto(&mut frames) {
             hello.push(App::Quic, at, part, reading);
@@ -92,14 +94,19 @@ struct Initial<'a> {
 }
 
 impl<'a> Initial<'a> {
-    /// Initials come first in a datagram, so nothing is lost by stopping at another type.
+    /// Passes over other packets that have a length. One without it ends the datagram.
     fn next(rest: &mut Cursor<'a>) -> Option<Self> {
-        let start = rest.0;
-        let (first, version) = (rest.u8()?, Version::numbered(rest.u32()?)?);
-        if first & 0x80 == 0 || first >> 4 & 3 != version.initial {
-            return None;
-        }
-        let (destination, _source) = (rest.counted(1)?, rest.counted(1)?);
+        let (start, version, destination) = loop {
+            let start = rest.0;
+            let (first, version) = (rest.u8()?, Version::numbered(rest.u32()?)?);
+            let (destination, _source) = (rest.counted(1)?, rest.counted(1)?);
+            // Every version numbers Initial, 0-RTT, Handshake and Retry in a circle.
+            match (first >> 7, (first >> 4).wrapping_sub(version.initial) & 3) {
+                (1, 0) => break (start, version, destination),
+                (1, 1 | 2) => counted(rest)?,
+                _ => return None,
+            };
+        };
         let (_token, payload) = (counted(rest)?, counted(rest)?);
         let bytes = &start[..start.len() - rest.0.len()];
         Some(Self {
@@ -120,15 +127,17 @@ struct Secrets {
     header: HeaderProtectionKey,
     payload: LessSafeKey,
     iv: [u8; 12],
+    /// One more than the largest packet number that they have opened.
+    expected: u64,
 }
 
 impl Keys {
     /// Decrypts into `out`, and returns where the frames are.
     fn open(&mut self, packet: &Initial, out: &mut Vec<u8>) -> Option<Range<usize>> {
-        if let Some(frames) = self.0.as_ref().and_then(|known| known.open(packet, out)) {
+        if let Some(frames) = self.0.as_mut().and_then(|known| known.open(packet, out)) {
             return Some(frames);
         }
-        let derived = Secrets::derive(packet)?;
+        let mut derived = Secrets::derive(packet)?;
         let frames = derived.open(packet, out)?;
         self.0 = Some(Box::new(derived));
         Some(frames)
@@ -151,10 +160,11 @@ impl Secrets {
             header: HeaderProtectionKey::new(&aead::quic::AES_128, &header).ok()?,
             payload: LessSafeKey::new(aead::UnboundKey::new(&aead::AES_128_GCM, &key).ok()?),
             iv: expand(&client, label, b"iv")?,
+            expected: 0,
         })
     }
 
-    fn open(&self, packet: &Initial, out: &mut Vec<u8>) -> Option<Range<usize>> {
+    fn open(&mut self, packet: &Initial, out: &mut Vec<u8>) -> Option<Range<usize>> {
         let sample = packet.bytes.get(packet.sealed + 4..packet.sealed + 20)?;
         let mask = self.header.new_mask(sample).ok()?;
         out.clear();
@@ -162,17 +172,26 @@ impl Secrets {
         out[0] ^= mask[0] & 0x0f;
         let number_len = usize::from(out[0] & 3) + 1;
         let (header, payload) = out.split_at_mut(packet.sealed + number_len);
-        let mut nonce = self.iv;
-        for (index, byte) in header[packet.sealed..].iter_mut().enumerate() {
-            *byte ^= mask[1 + index];
-            nonce[12 - number_len + index] ^= *byte;
+        let mut low = 0;
+        for (byte, mask) in header[packet.sealed..].iter_mut().zip(&mask[1..]) {
+            *byte ^= mask;
+            low = low << 8 | u64::from(*byte);
         }
+        let (number, mut nonce) = (packet_number(low, number_len, self.expected), self.iv);
+        (nonce[4..].iter_mut().zip(number.to_be_bytes())).for_each(|(iv, byte)| *iv ^= byte);
         let (nonce, start) = (Nonce::assume_unique_for_key(nonce), header.len());
-        let frames = self
-            .payload
-            .open_in_place(nonce, Aad::from(header), payload);
-        Some(start..start + frames.ok()?.len())
+        let frames = (self.payload).open_in_place(nonce, Aad::from(header), payload);
+        let len = frames.ok()?.len();
+        self.expected = self.expected.max(number + 1);
+        Some(start..start + len)
     }
+}
+
+/// The number nearest `expected` that ends in the `len` bytes of `low` (RFC 9000, section 17.1).
+fn packet_number(low: u64, len: usize, expected: u64) -> u64 {
+    let window = 1 << (8 * len);
+    let least = (expected + 1).saturating_sub(window / 2);
+    least + low.wrapping_sub(least) % window
 }
 
 /// TLS 1.3's HKDF-Expand-Label, with a label in two parts and no context.

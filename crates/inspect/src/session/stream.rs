@@ -1,7 +1,7 @@
 //! A TCP connection: each side's segments are put in order, and go to the reader for its content.
 
 use super::Reading;
-use crate::protocols::{Reader, http::Requests};
+use crate::protocols::{Reader, Requests};
 use crate::reassembly::Reassembly;
 
 /// What a side may hold behind a hole while only its name is sought.

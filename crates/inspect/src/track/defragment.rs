@@ -9,8 +9,8 @@ use super::tunnel::Layer;
 use crate::inspector::Ledger;
 use crate::reassembly::Reassembly;
 
-/// As long as Linux waits.
-const TIMEOUT: u64 = 30_000_000_000;
+/// As RFC 1122 and RFC 8200 ask.
+const TIMEOUT: u64 = 60_000_000_000;
 const MAX_DATAGRAMS: usize = 4096;
 const MAX_MEMORY: usize = 8 << 20;
 const MAX_PAYLOAD: usize = 65_535;
@@ -35,6 +35,8 @@ struct Datagram {
     packet: Vec<u8>,
     payload: Reassembly,
     len: Option<u64>,
+    /// Its fragments contradict each other, so its receiver will discard it.
+    is_void: bool,
 }
 
 impl Datagram {
@@ -81,6 +83,7 @@ impl Defragmenter {
                 packet: Vec::new(),
                 payload: Reassembly::default(),
                 len: None,
+                is_void: false,
             }
         });
         self.memory -= datagram.memory();
@@ -91,7 +94,7 @@ impl Defragmenter {
         if credit.is_some() {
             (datagram.credit.packets, datagram.credit.bytes) = (0, 0);
         }
-        if datagram.len.is_none_or(|len| datagram.payload.next() < len) {
+        if datagram.is_void || datagram.len != Some(datagram.payload.next()) {
             self.memory += datagram.memory();
             return Some((credit, None));
         }
@@ -132,11 +135,14 @@ impl Datagram {
             return;
         }
         if !fragment.more {
-            self.len.get_or_insert(end as u64);
+            self.is_void |= *self.len.get_or_insert(end as u64) != end as u64;
         }
         let captured = fragment.data.start..fragment.data.end.min(layer.bytes.len());
         let data = layer.bytes.get(captured).unwrap_or_default();
         let append = |bytes: &[u8]| self.packet.extend_from_slice(bytes);
-        self.payload.push(fragment.offset as u64, data, append);
+        let new = self.payload.push(fragment.offset as u64, data, append);
+        // IPv6 allows a fragment to be repeated, but not to overlap another (RFC 8200, 4.5).
+        let is_ipv6 = layer.summary.src().is_some_and(|src| src.is_ipv6());
+        self.is_void |= is_ipv6 && new != 0 && new != data.len();
     }
 }

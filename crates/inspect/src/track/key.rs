@@ -31,7 +31,7 @@ impl FlowKey {
         Some((key, swapped.into()))
     }
 
-    /// A hash of the two addresses alone, Each process has its own key, so that a sender can't
+    /// A hash of the two addresses alone. Each process has its own key, so that a sender can't
     /// choose addresses that wait for a worker in another's bundle.
     pub(super) fn pair_hash(&self) -> u32 {
         static KEY: LazyLock<RandomState> = LazyLock::new(RandomState::default);

@@ -146,11 +146,12 @@ impl<T: Default> Tracker<T> {
         (0..table.places()).for_each(|place| table.expire(place, now));
     }
 
-    /// Ends every flow, as at the end of a capture.
-    pub fn end_all(&mut self) {
+    /// Ends every flow and takes them all, as at the end of a capture.
+    pub fn end_all(&mut self) -> impl Iterator<Item = Flow<T>> + use<T> {
         self.expire_fragments(0, u64::MAX);
-        let table = &mut self.flows.table;
-        (0..table.places()).for_each(|place| table.end(place));
+        self.unswept = 0;
+        let empty = Table::new(self.flows.inspector.options.max_flows);
+        std::mem::replace(&mut self.flows.table, empty).into_flows()
     }
 
     /// Whether [`ended`](Self::ended) has any flow to give.

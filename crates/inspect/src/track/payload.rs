@@ -30,11 +30,19 @@ impl<'a> Payload<'a> {
         let segment = bytes.get(summary.transport_offset()?..end.min(bytes.len()))?;
         let missing = end.saturating_sub(bytes.len()) as u32;
         match summary.protocol()? {
-            protocol::UDP => Some(Self {
-                bytes: segment.get(8..)?,
-                missing,
-                ..Self::default()
-            }),
+            protocol::UDP => {
+                // What follows the datagram in its packet is options (RFC 9868), not payload.
+                let whole = segment.len() + missing as usize;
+                let len = match Cursor(segment.get(4..)?).u16()? {
+                    len @ 8.. => whole.min(len.into()),
+                    _ => whole,
+                };
+                Some(Self {
+                    bytes: segment.get(8..len.min(segment.len()))?,
+                    missing: len.saturating_sub(segment.len()) as u32,
+                    ..Self::default()
+                })
+            }
             protocol::TCP => {
                 let mut header = Cursor(segment.get(4..14)?);
                 let (sequence, acknowledged) = (header.u32()?, header.u32()?);

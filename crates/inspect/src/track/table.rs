@@ -95,6 +95,13 @@ impl<T> Table<T> {
         self.ended.push(flow);
     }
 
+    /// Those that have ended, and then the rest.
+    pub fn into_flows(self) -> impl Iterator<Item = Flow<T>> {
+        self.ended
+            .into_iter()
+            .chain(self.flows.into_iter().flatten())
+    }
+
     /// Ends whichever of a few flows is nearest its deadline. False if all are protected.
     pub fn evict(&mut self, now: u64) -> bool {
         let places = (self.hand..self.hand + CANDIDATES).map(|place| place % self.flows.len());

@@ -108,6 +108,48 @@ fn the_response_to_head_has_no_body() {
 }
 
 #[test]
+fn a_body_ends_where_its_receiver_would_end_it() {
+    let (zipped, ok) = (gzip(&b"needle".repeat(9)), "HTTP/1.1 200 OK\r\n");
+    let len = zipped.len();
+    for (request, head) in [
+        (
+            "GET /",
+            format!("{ok}Transfer-Encoding: gzip\r\nContent-Length: 1"),
+        ),
+        ("GET /", format!("{ok}Content-Encoding: chunked, gzip")),
+        (
+            "GET /",
+            format!("PUT / HTTP/1.1\r\nContent-Encoding: gzip\r\nContent-Length: {len}, {len}"),
+        ),
+        ("CONNECT a:1", format!("{ok}Transfer-Encoding: chunked")),
+    ] {
+        let body = if request == "GET /" {
+            &zipped[..]
+        } else {
+            b"needleneedle"
+        };
+        let frames = [
+            ends().segments(format!("{request} HTTP/1.1\r\n\r\n").as_bytes(), 99),
+            ends()
+                .back()
+                .segments(&[head.as_bytes(), b"\r\n\r\n", body].concat(), 99),
+        ];
+        let options = looking_for(&["needleneedle"], &[]);
+        assert_eq!(matches(options, &frames.concat()), [0], "{head}");
+    }
+}
+
+#[test]
+fn a_datagram_ends_at_its_own_length_and_not_its_packets() {
+    let mut frame = ends().udp(b"dataoptions");
+    frame[39] = 8 + 4;
+    assert_eq!(
+        matches(looking_for(&["options"], &["data$"]), &[frame]),
+        [1]
+    );
+}
+
+#[test]
 fn matches_are_those_of_a_plain_search_of_the_whole_stream() {
     let literals = ["abcab", "bcabc", "cccabba", "abcabcabc"];
     let mut probe = Probe::new(looking_for(&literals, &["aab[bc]ca", "bbac+bb"]));

@@ -72,6 +72,18 @@ fn ipv6_fragments_join_behind_extension_headers() {
 }
 
 #[test]
+fn ipv6_fragments_may_repeat_and_come_late_but_not_overlap() {
+    let query = Ends::ipv6().udp(&dns_query("six.example"));
+    let (short, long) = (fragments(&query, 9, 8), fragments(&query, 9, 16));
+    for (first, host) in [(&long[0], Some("six.example")), (&short[0], None)] {
+        let mut probe = Probe::new(Options::default());
+        probe.add(first);
+        probe.now = 59 * SECOND;
+        assert_eq!(probe.add_all(&long).finish()[0].host(), host);
+    }
+}
+
+#[test]
 fn fragments_without_a_first_count_to_a_flow_without_ports() {
     let mut probe = Probe::new(Options::default());
     let flows = probe

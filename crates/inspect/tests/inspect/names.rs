@@ -109,6 +109,14 @@ fn an_http_host_is_lower_case_and_has_no_port_or_final_dot() {
             "GET http://me@a.example:81/x HTTP/1.0\r\n\r\n",
             Some("a.example"),
         ),
+        (
+            "GET http://a.example#x HTTP/1.1\r\nHost: b.example\r\n\r\n",
+            Some("a.example"),
+        ),
+        (
+            "\r\nVERSION-CONTROL / HTTP/1.1\r\nHost: a.example\r\n\r\n",
+            Some("a.example"),
+        ),
         (&long, Some("a.example")),
         ("GET / HTTP/1.0\r\n\r\n", None),
         ("GET / HTTP/1.1\r\nHost: \x1b[2J\r\n\r\n", None),
@@ -153,8 +161,9 @@ fn expand(secret: &[u8], label: &str, len: u8) -> Vec<u8> {
     hmac(secret, &[&[0, len], &label[..], &[0, 1]].concat())[..len.into()].to_vec()
 }
 
-/// A client's Initial to `destination`, under the keys of the connection id `first`.
-fn initial(version: u8, first: &[u8], destination: &[u8], number: u8, frames: &[u8]) -> Vec<u8> {
+/// A client's Initial to `destination`, under the keys of the connection id `first`. Only
+/// the low byte of its number is sent.
+fn initial(version: u8, first: &[u8], destination: &[u8], number: u16, frames: &[u8]) -> Vec<u8> {
     let (start, salt, label) = match version {
         1 => (
             [0xc0, 0, 0, 0, 1],
@@ -182,11 +191,12 @@ fn initial(version: u8, first: &[u8], destination: &[u8], number: u8, frames: &[
         &counted(1, destination),
         &[0, 0],
         &len,
-        &[number],
+        &[number as u8],
     ]
     .concat();
     let mut nonce: [u8; 12] = key("iv", 12).try_into().unwrap();
-    nonce[11] ^= number;
+    nonce[10] ^= (number >> 8) as u8;
+    nonce[11] ^= number as u8;
     let sealer = aead::UnboundKey::new(&aead::AES_128_GCM, &key("key", 16)).unwrap();
     let (nonce, aad) = (
         aead::Nonce::assume_unique_for_key(nonce),
@@ -213,10 +223,21 @@ fn a_quic_hello_may_span_initials_in_any_order() {
         let packet = |to: &[u8], number, frames| initial(version, b"original", to, number, frames);
         let (first, second) = (packet(b"original", 0, &head), packet(b"original", 1, &tail));
         let retried = initial(version, b"retry", b"retry", 2, &tail);
+        let early = [&[0xc0 | version << 4], &first[1..5], &[0, 0, 1, 0]].concat();
         for datagrams in [
             vec![second.clone(), first.clone()],
-            vec![[first.clone(), second].concat()],
+            vec![[&first[..], &second].concat()],
             vec![first.clone(), packet(b"server's choice", 1, &tail)],
+            // The number outgrows the byte that is sent of it.
+            vec![
+                packet(b"original", 250, &head),
+                packet(b"original", 260, &tail),
+            ],
+            // Early data, and then a packet that no key opens, come first in the datagram.
+            vec![
+                first.clone(),
+                [&early[..], &initial(version, b"a", b"b", 0, &[]), &second].concat(),
+            ],
             vec![first, retried],
         ] {
             let frames: Vec<_> = datagrams.iter().map(|bytes| ends().udp(bytes)).collect();
@@ -227,4 +248,15 @@ fn a_quic_hello_may_span_initials_in_any_order() {
             );
         }
     }
+}
+
+#[test]
+fn the_host_is_found_among_names_of_other_types() {
+    let mut hello = hello("xxxxa.example", 0, None);
+    let at = hello.windows(4).position(|it| it == b"xxxx").unwrap();
+    hello[at - 3..at + 4].copy_from_slice(&[9, 0, 1, b'x', 0, 0, 9]);
+    assert_eq!(
+        name(&ends().segments(&record(&hello), 1460)),
+        named(App::Tls, "a.example")
+    );
 }

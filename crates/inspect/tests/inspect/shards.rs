@@ -28,8 +28,10 @@ fn a_name_is_put_together_by_two_threads_that_pass_the_shard() {
             scope.spawn(|| inspector.worker().inspect(&mut shard, &job));
         });
     }
-    tracker.end_all();
-    assert_eq!(tracker.ended().next().unwrap().host(), Some("example.com"));
+    assert_eq!(
+        tracker.end_all().next().unwrap().host(),
+        Some("example.com")
+    );
 }
 
 #[test]

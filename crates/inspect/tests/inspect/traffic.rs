@@ -55,8 +55,7 @@ impl Probe {
 
     /// Every flow, in the order that they began.
     pub fn finish(&mut self) -> Vec<Flow> {
-        self.tracker.end_all();
-        let mut flows: Vec<_> = self.tracker.ended().collect();
+        let mut flows: Vec<_> = self.tracker.end_all().collect();
         flows.iter_mut().for_each(|flow| self.worker.finish(flow));
         flows.sort_by_key(Flow::serial);
         assert_eq!(self.inspector.stats().memory, 0);
