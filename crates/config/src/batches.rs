@@ -10,22 +10,33 @@ use toml_parser::lexer::TokenKind::{
 };
 use toml_parser::lexer::{Token, TokenKind};
 
+use crate::source::Problem;
+
 /// A batch ends at the first class after this many tokens.
 const BATCH_TOKENS: usize = 256;
+/// One class is parsed whole, and a token takes many times the memory of its text. This is enough
+/// for a list of as many addresses as there may be rules.
+const MAX_TOKENS: usize = 1 << 25;
 
 /// Calls `read` with each batch.
 ///
 /// Classes come as `[[class]]` tables, or in one list `class = [...]` as some programs write them.
 /// A cut in such a list closes it, and the next batch opens it again.
-pub(crate) fn for_each<E>(
+pub(crate) fn for_each(
     text: &str,
-    mut read: impl FnMut(&[Token]) -> Result<(), E>,
-) -> Result<(), E> {
+    mut read: impl FnMut(&[Token]) -> Result<(), Problem>,
+) -> Result<(), Problem> {
     let mut tokens = Vec::new();
     // The first tokens of the statement at hand, and where it starts in the batch.
     let (mut opening, mut statement) = (Vec::new(), 0);
     let (mut depth, mut past_first_table) = (0_usize, false);
     for token in Source::new(text).lex() {
+        if tokens.len() == MAX_TOKENS {
+            let message = format!(
+                "one table runs to more than {MAX_TOKENS} words, marks and line breaks: split it into several classes"
+            );
+            return Err(Problem::new(token.span().start() as u32, message));
+        }
         tokens.push(token);
         match token.kind() {
             Whitespace | Comment => continue,

@@ -6,14 +6,13 @@ use std::path::PathBuf;
 
 use fairwire_sched::ClassId;
 
+use crate::endpoint::LONGEST_PATH;
 use crate::layout::Layout;
 use crate::names::Names;
 use crate::source::{Problem, is_unprintable};
 use crate::value::{Keys, Value, optional};
 use crate::{spelling, units};
 
-/// The longest path that a Unix socket can have.
-const MAX_PATH: usize = 107;
 const FRAMES: RangeInclusive<u32> = 64..=65_535;
 const LEAST_MEMORY: u64 = 4096;
 
@@ -189,11 +188,11 @@ fn user(text: &str) -> Result<String, String> {
 fn socket(path: &str) -> Result<PathBuf, String> {
     if !path.starts_with('/')
         || path.ends_with('/')
-        || path.len() > MAX_PATH
+        || path.len() > LONGEST_PATH
         || path.contains(is_unprintable)
     {
         return Err(format!(
-            "`socket` takes a file's absolute path of up to {MAX_PATH} bytes, such as \"/run/fairwire/clients.sock\""
+            "`socket` takes a file's absolute path of up to {LONGEST_PATH} bytes, such as \"/run/fairwire/clients.sock\""
         ));
     }
     Ok(path.into())

@@ -5,14 +5,14 @@ use std::ops::Range;
 
 use toml_parser::decoder::{Encoding, ScalarKind};
 use toml_parser::lexer::Token;
-use toml_parser::parser::{EventReceiver, RecursionGuard, ValidateWhitespace, parse_document};
+use toml_parser::parser::{EventReceiver, ValidateWhitespace, parse_document};
 use toml_parser::{ErrorSink, Expected, ParseError, Raw, Source, Span};
 
 use crate::source::Problem;
 use crate::spelling;
 
 /// Both are far above what any valid file has. They bound the stack, and the search for a key.
-const MAX_NESTING: u32 = 16;
+const MAX_NESTING: usize = 16;
 const MAX_KEYS: usize = 256;
 
 /// The document itself. It is nobody's child, so its index also ends a chain.
@@ -91,11 +91,7 @@ impl<'a> Document<'a> {
         self.open.clear();
         let (source, mut error) = (Source::new(self.text), None);
         let mut validated = ValidateWhitespace::new(self, source);
-        parse_document(
-            tokens,
-            &mut RecursionGuard::new(&mut validated, MAX_NESTING),
-            &mut error,
-        );
+        parse_document(tokens, &mut validated, &mut error);
         let problems = error
             .map(|error| describe(&error, self.text))
             .into_iter()
@@ -189,10 +185,16 @@ impl<'a> Document<'a> {
         }
     }
 
+    /// False if the parser is to pass over what is inside.
     fn open(&mut self, kind: Kind, span: Span) -> bool {
         let node = self.add(kind, span);
         self.open.push(node);
-        true
+        let fits = self.open.len() <= MAX_NESTING;
+        if !fits && self.problem.is_none() {
+            let message = format!("lists and tables nest more than {MAX_NESTING} deep");
+            self.problem = Some(Problem::new(span.start() as u32, message));
+        }
+        fits
     }
 
     fn close(&mut self, span: Span) {

@@ -10,7 +10,7 @@ use crate::source::is_unprintable;
 use crate::spelling;
 
 /// What fits in a Unix socket's address.
-const LONGEST_PATH: usize = 107;
+pub(crate) const LONGEST_PATH: usize = 107;
 const LONGEST_DEVICE: usize = 1024;
 const MEMIF_QUEUES: RangeInclusive<u32> = 1..=16;
 

@@ -108,15 +108,20 @@ pub fn dscp(text: &str) -> Result<u8, String> {
     name_or_number("DSCP", text, CODE_POINTS, 63)
 }
 
+/// It is hexadecimal after `0x`.
+fn whole_number(text: &str) -> Option<u32> {
+    match text.strip_prefix("0x").or(text.strip_prefix("0X")) {
+        Some(digits) => u32::from_str_radix(digits, 16).ok(),
+        None => text.parse().ok(),
+    }
+}
+
 fn name_or_number(what: &str, text: &str, names: &[(&str, u8)], most: u8) -> Result<u8, String> {
     if text.starts_with(char::is_alphabetic) {
         return spelling::choose(what, text, names);
     }
-    let number = match text.strip_prefix("0x") {
-        Some(digits) => u8::from_str_radix(digits, 16),
-        None => text.parse(),
-    };
-    let number = number.ok().filter(|&number| number <= most);
+    let number = whole_number(text).and_then(|number| number.try_into().ok());
+    let number = number.filter(|&number| number <= most);
     number.ok_or_else(|| {
         format!("`{text}` is not a {what}: write a name, or a number from 0 to {most}")
     })
@@ -140,11 +145,7 @@ pub fn vlan(text: &str) -> Result<Vlan, String> {
 /// Reads a mark's number, which is hexadecimal after `0x`.
 pub fn mark_number(text: &str) -> Result<u32, String> {
     let text = text.trim();
-    let number = match text.strip_prefix("0x").or(text.strip_prefix("0X")) {
-        Some(digits) => u32::from_str_radix(digits, 16),
-        None => text.parse(),
-    };
-    number.map_err(|_| {
+    whole_number(text).ok_or_else(|| {
         format!("`{text}` is not a mark: write a number of up to 32 bits, such as 7 or 0x10")
     })
 }

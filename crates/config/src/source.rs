@@ -9,6 +9,8 @@ use std::{error, fmt};
 
 /// The largest file. Offsets then fit in 32 bits.
 const MAX_BYTES: u64 = 1 << 30;
+/// How much of a stream is looked at before the rest is read.
+const GLANCE: u64 = 64 << 10;
 /// How many characters of a line are quoted on either side of a mistake.
 const CONTEXT: usize = 70;
 /// Longer messages can only come from a long value, and are cut.
@@ -25,29 +27,24 @@ pub struct Source {
 impl Source {
     /// Reads a file of UTF-8.
     pub fn read(path: &Path) -> Result<Self, Error> {
-        Self::read_by(path, io::read_to_string)
+        Self::read_by(path, |_| Err(io::ErrorKind::InvalidData.into()))
     }
 
     /// Reads another program's file, which may be UTF-16, and replaces what is not text.
     pub fn read_foreign(path: &Path) -> Result<Self, Error> {
-        Self::read_by(path, |mut file| {
-            let mut bytes = Vec::new();
-            file.read_to_end(&mut bytes)?;
-            Ok(encoding_rs::UTF_8.decode(&bytes).0.into_owned())
+        Self::read_by(path, |bytes| {
+            Ok(encoding_rs::UTF_8.decode(bytes).0.into_owned())
         })
     }
 
+    /// `decode` is for what is not UTF-8.
     fn read_by(
         path: &Path,
-        decode: impl FnOnce(io::Take<File>) -> io::Result<String>,
+        decode: impl FnOnce(&[u8]) -> io::Result<String>,
     ) -> Result<Self, Error> {
         let name = printable(&path.to_string_lossy());
-        let read = || {
-            let file = File::open(path)?;
-            check_size(file.metadata()?.len())?;
-            decode(file.take(MAX_BYTES + 1))
-        };
-        match read() {
+        let text = |bytes| String::from_utf8(bytes).or_else(|other| decode(other.as_bytes()));
+        match read_bounded(path).and_then(text) {
             Ok(text) => Self::new(&name, text),
             Err(cause) => Err(Error::Unreadable { name, cause }),
         }
@@ -124,6 +121,25 @@ impl Source {
             std::iter::once(0).chain(ends).collect()
         })
     }
+}
+
+fn read_bounded(path: &Path) -> io::Result<Vec<u8>> {
+    let (mut file, mut bytes) = (File::open(path)?, Vec::new());
+    let known = file.metadata()?;
+    check_size(known.len())?;
+    bytes.try_reserve_exact(known.len() as usize)?;
+    if !known.is_file() {
+        // A device or a pipe may never end, so what is plainly not text is refused at its start.
+        (&file).take(GLANCE).read_to_end(&mut bytes)?;
+        if bytes.contains(&0) && encoding_rs::Encoding::for_bom(&bytes).is_none() {
+            return Err(io::Error::other("it has zero bytes, so it is not text"));
+        }
+    }
+    (&file)
+        .take(MAX_BYTES - bytes.len() as u64)
+        .read_to_end(&mut bytes)?;
+    check_size((bytes.len() + file.read(&mut [0])?) as u64)?;
+    Ok(bytes)
 }
 
 fn check_size(bytes: u64) -> io::Result<()> {

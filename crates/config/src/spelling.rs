@@ -39,10 +39,13 @@ pub(crate) fn advise<'a>(word: &str, names: impl Iterator<Item = &'a str> + Clon
 
 /// The name that is fewest slips of the finger from `word`, if any is near.
 pub(crate) fn nearest<'a>(word: &str, names: impl Iterator<Item = &'a str>) -> Option<&'a str> {
+    /// A comparison costs the square of the length, and a hint is not worth a long wait.
+    const STEPS: usize = 1 << 27;
     let word = word.trim().to_lowercase();
     let slips = word.len().div_ceil(4).clamp(1, 3);
     names
         .filter(|name| name.len().abs_diff(word.len()) <= slips)
+        .take(STEPS / word.len().max(1).pow(2))
         .map(|name| (strsim::osa_distance(&word, &name.to_lowercase()), name))
         .filter(|&(distance, _)| distance <= slips)
         .min_by_key(|&(distance, _)| distance)

@@ -5,6 +5,7 @@ mod demo;
 mod import;
 mod inspect;
 mod inspect_corpus;
+mod limits;
 mod package;
 mod preview;
 mod run;

@@ -42,7 +42,7 @@ pub enum Fault {
     Compressed(&'static str),
     /// A record runs past the end of the file.
     #[error(
-        "the file is cut short, or a length in it is damaged; `editcap IN OUT` saves the packets before this point"
+        "the file is cut short, or a length in it is damaged or past the limit; `editcap IN OUT` saves the packets before this point"
     )]
     CutShort,
     /// A record contradicts itself or the format.
@@ -56,6 +56,9 @@ pub enum Fault {
     /// A packet is longer than [`MAX_PACKET`].
     #[error("a length of {0} bytes is more than the limit of {MAX_PACKET}")]
     TooLong(u32),
+    /// A pcapng section describes more interfaces than any machine has.
+    #[error("the descriptions of its interfaces pass the limit of 4 MiB")]
+    Interfaces,
     /// A timestamp that a pcap file could not hold.
     #[error("the timestamp is outside the years 1970 to 2106")]
     Time,

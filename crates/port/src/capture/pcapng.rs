@@ -10,17 +10,24 @@ use pcap_file::Endianness;
 use pcap_file::pcapng::blocks::interface_description::{
     InterfaceDescriptionBlock, InterfaceDescriptionOption,
 };
-use pcap_file::pcapng::blocks::{ENHANCED_PACKET_BLOCK, PACKET_BLOCK, SIMPLE_PACKET_BLOCK};
+use pcap_file::pcapng::blocks::{
+    ENHANCED_PACKET_BLOCK, INTERFACE_DESCRIPTION_BLOCK, PACKET_BLOCK, SECTION_HEADER_BLOCK,
+    SIMPLE_PACKET_BLOCK,
+};
 use pcap_file::pcapng::{PcapNgReader, PcapNgState};
 
 use super::record::Framing;
 use super::{Error, Fault, Record};
+
+/// The descriptions of one section's interfaces all stay in memory.
+const MOST_DESCRIBED: usize = 4 << 20;
 
 pub(super) fn for_each<B>(
     mut reader: PcapNgReader<impl Read>,
     mut visit: impl FnMut(Record<'_>) -> ControlFlow<B>,
 ) -> Result<ControlFlow<B>, Error> {
     let (mut packet, mut offset, mut time) = (1, reader.bytes_parsed(), 0);
+    let (mut framings, mut described) = (Vec::new(), 0);
     while let Some(next) = reader.next_raw_block() {
         let here = move |fault| Error {
             packet,
@@ -32,6 +39,7 @@ pub(super) fn for_each<B>(
         let block = Block {
             body: &raw.body,
             state,
+            framings: &framings,
         };
         let record = match raw.type_ {
             ENHANCED_PACKET_BLOCK => block.word(0).and_then(|interface| block.packet(interface)),
@@ -39,6 +47,18 @@ pub(super) fn for_each<B>(
                 .half_word()
                 .and_then(|interface| block.packet(interface)),
             SIMPLE_PACKET_BLOCK => block.simple_packet(time),
+            SECTION_HEADER_BLOCK => {
+                (framings, described) = (Vec::new(), 0);
+                continue;
+            }
+            INTERFACE_DESCRIPTION_BLOCK => {
+                described += raw.initial_len as usize;
+                if described > MOST_DESCRIBED {
+                    return Err(here(Fault::Interfaces));
+                }
+                framings.extend(state.interfaces().last().map(framing));
+                continue;
+            }
             _ => continue,
         }
         .map_err(here)?;
@@ -54,11 +74,13 @@ pub(super) fn for_each<B>(
 struct Block<'a> {
     body: &'a [u8],
     state: &'a PcapNgState,
+    /// Of each interface, found once however many options it has.
+    framings: &'a [Framing],
 }
 
 impl<'a> Block<'a> {
     fn packet(&self, interface: u32) -> Result<Record<'a>, Fault> {
-        let framing = framing(self.interface(interface)?);
+        let (_, framing) = self.interface(interface)?;
         let time = self
             .state
             .decode_timestamp(interface, self.word(4)?, self.word(8)?)
@@ -71,17 +93,21 @@ impl<'a> Block<'a> {
 
     /// A simple packet has no timestamp, so it takes that of the packet before.
     fn simple_packet(&self, time: u64) -> Result<Record<'a>, Fault> {
-        let interface = self.interface(0)?;
+        let (interface, framing) = self.interface(0)?;
         let len = self.word(0)?;
         let captured = match interface.snaplen {
             0 => len,
             snaplen => len.min(snaplen),
         };
-        Record::new(time, framing(interface), self.bytes(4, captured)?, len)
+        Record::new(time, framing, self.bytes(4, captured)?, len)
     }
 
-    fn interface(&self, id: u32) -> Result<&'a InterfaceDescriptionBlock<'static>, Fault> {
+    fn interface(
+        &self,
+        id: u32,
+    ) -> Result<(&'a InterfaceDescriptionBlock<'static>, Framing), Fault> {
         let interface = self.state.interfaces().get(id as usize);
+        let interface = interface.zip(self.framings.get(id as usize).copied());
         interface.ok_or_else(|| Fault::Damaged(format!("interface {id} is not described")))
     }
 

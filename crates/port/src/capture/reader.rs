@@ -127,6 +127,12 @@ fn for_each_in_pcap<B>(
             fault,
         };
         let raw = raw.map_err(|error| here(Fault::of(&error)))?;
+        // A file that was being written at a crash can end in any number of zeros.
+        if [raw.ts_sec, raw.incl_len, raw.orig_len] == [0; 3] {
+            return Err(here(Fault::Damaged(
+                "there are zeros in place of a packet".into(),
+            )));
+        }
         let time = u64::from(raw.ts_sec) * NANOS_PER_SECOND + u64::from(raw.ts_frac) * tick;
         let record = Record::new(time, framing, &raw.data, raw.orig_len).map_err(here)?;
         if let ControlFlow::Break(value) = visit(record) {
