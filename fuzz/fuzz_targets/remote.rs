@@ -46,10 +46,7 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let texts = Remote::connect(&Choice::default()).and_then(|remote| match question & 1 {
         0 => remote.reload().map(|reloaded| reloaded.warnings),
         _ => remote.status().map(|status| {
-            let classes = status
-                .classes()
-                .into_iter()
-                .map(|(class, _)| class.name.to_owned());
+            let classes = status.classes().map(|class| class.name.to_owned());
             let summary = status.summary.clone();
             let ports = summary.ports.into_iter().map(|port| port.interface);
             let threads = summary.threads.into_iter().map(|thread| thread.name);

@@ -10,7 +10,8 @@ use serde::Serialize;
 
 use crate::load;
 use crate::outline::{self, Entry};
-use crate::report::{Report, Row};
+use crate::report::Report;
+use crate::table::{Cells, Row};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -39,16 +40,13 @@ pub fn run(args: Args, report: &mut Report) -> anyhow::Result<()> {
         args.frame,
         Time(scan)
     ))?;
-    for direction in args
-        .direction
-        .map_or(Direction::BOTH.to_vec(), |only| vec![only])
-    {
+    for direction in outline::directions(args.direction) {
         let policy = config.policy(direction);
         let (rate, largest) = (policy.tree.rate, policy.overhead.charge(args.frame));
         let bounds = policy.tree.bounds(largest);
         let live = |lag| bounds::pipeline(lag, rate, largest, scan, nanos(args.dispatch));
         report.text(format_args!("\n{direction}, {}:", BitRate::from(rate)))?;
-        report.stream(outline::entries(&config).map(|entry| {
+        report.table(outline::entries(&config).map(|entry| {
             let bound = bounds[entry.id.index()];
             let is_control = entry.id == policy.control.class;
             BoundRow {
@@ -82,14 +80,11 @@ struct BoundRow<'a> {
 impl Row for BoundRow<'_> {
     const HEADINGS: &'static [&'static str] = &["class", "guaranteed rate", "worst lag", "live"];
 
-    fn cells(&self) -> Vec<String> {
-        let or_none = |text: Option<String>| text.unwrap_or_else(|| "none".into());
-        let time = |lag: Option<u64>| or_none(lag.map(|lag| Time(Nanos(lag)).to_string()));
-        vec![
-            self.entry.indented(),
-            or_none(self.lag_ns.map(|_| BitRate(self.rate_bps).to_string())),
-            time(self.lag_ns),
-            time(self.live_lag_ns),
-        ]
+    fn cells(&self, cells: &mut Cells) {
+        cells.add_indented(self.entry.class, self.entry.depth);
+        cells.add_or(self.lag_ns.map(|_| BitRate(self.rate_bps)), "none");
+        for lag in [self.lag_ns, self.live_lag_ns] {
+            cells.add_or(lag.map(|lag| Time(Nanos(lag))), "none");
+        }
     }
 }

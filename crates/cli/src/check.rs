@@ -5,12 +5,13 @@ use std::path::PathBuf;
 
 use fairwire_config::units::BitRate;
 use fairwire_config::{Config, Direction};
-use fairwire_sched::{Cells, Queue};
+use fairwire_sched::Queue;
 use serde::Serialize;
 
 use crate::load;
 use crate::outline::{self, BothWays, Entry};
-use crate::report::{Report, Row};
+use crate::report::Report;
+use crate::table::{Cells, Row};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -35,11 +36,8 @@ pub fn run(args: Args, report: &mut Report) -> anyhow::Result<()> {
     for site in &config.rules {
         rules[site.class.index()] = site.number;
     }
-    let mut is_leaf = vec![false; rules.len()];
-    for leaf in config.policy(Direction::Down).leaves() {
-        is_leaf[leaf.index()] = true;
-    }
-    report.stream(outline::entries(&config).map(|entry| {
+    let is_leaf = config.policy(Direction::Down).are_leaves();
+    report.table(outline::entries(&config).map(|entry| {
         let index = entry.id.index();
         let class = &tree(Direction::Down).classes[index];
         ClassRow {
@@ -90,9 +88,9 @@ impl LinkRow {
             overhead_bytes: down.overhead.bytes,
             min_frame: down.overhead.min_frame,
             cells: match down.overhead.cells {
-                Cells::None => None,
-                Cells::Atm => Some("atm"),
-                Cells::Ptm => Some("ptm"),
+                fairwire_sched::Cells::None => None,
+                fairwire_sched::Cells::Atm => Some("atm"),
+                fairwire_sched::Cells::Ptm => Some("ptm"),
             },
             classes: down.tree.classes.len(),
             warnings: config.warnings.len(),
@@ -151,22 +149,21 @@ impl Row for ClassRow<'_> {
     ];
     const LEFT: usize = 2;
 
-    fn cells(&self) -> Vec<String> {
-        let rate =
-            |bits: &Option<u64>| bits.map_or_else(|| "-".into(), |bits| BitRate(bits).to_string());
-        vec![
-            self.entry.indented(),
-            match (self.queue, self.algorithm) {
-                (Some(queue), _) => queue.into(),
-                (None, Some(algorithm)) => format!("classes, by {algorithm}"),
-                (None, None) => "classes".into(),
-            },
-            self.weight.to_string(),
-            self.priority
-                .map_or_else(|| "first".into(), |priority| priority.to_string()),
-            self.min_bps.show(rate),
-            self.max_bps.show(rate),
-            self.rules.to_string(),
-        ]
+    fn cells(&self, cells: &mut Cells) {
+        cells.add_indented(self.entry.class, self.entry.depth);
+        match (self.queue, self.algorithm) {
+            (None, Some(algorithm)) => cells.add(format_args!("classes, by {algorithm}")),
+            (queue, _) => cells.add_or(queue, "classes"),
+        }
+        cells.add(self.weight);
+        cells.add_or(self.priority, "first");
+        let rate = |&bits: &Option<u64>| {
+            fmt::from_fn(move |f| match bits {
+                Some(bits) => write!(f, "{}", BitRate(bits)),
+                None => f.write_str("-"),
+            })
+        };
+        cells.extend([&self.min_bps, &self.max_bps].map(|both| both.show(rate)));
+        cells.add(self.rules);
     }
 }

@@ -1,4 +1,6 @@
-//! Live figures, short enough for a column and no finer than they are known.
+//! Figures, short enough for a column and no finer than they are known.
+
+use std::fmt::{self, Display};
 
 use fairwire_config::units::{BitRate, Time};
 use fairwire_sched::Nanos;
@@ -9,20 +11,27 @@ fn round(value: u64, digits: u32) -> u64 {
     value.saturating_add(step / 2) / step * step
 }
 
-pub fn rate(bits_per_second: u64) -> String {
-    match bits_per_second {
-        0 => "0".into(),
-        _ => BitRate(round(bits_per_second, 3)).to_string(),
-    }
+pub fn rate(bits_per_second: u64) -> impl Display {
+    fmt::from_fn(move |f| match bits_per_second {
+        0 => f.pad("0"),
+        _ => BitRate(round(bits_per_second, 3)).fmt(f),
+    })
 }
 
-pub fn delay(micros: Option<u32>) -> String {
-    let time = |micros: u32| Time(Nanos(round(micros.max(1).into(), 2) * 1000)).to_string();
-    micros.map_or_else(|| "-".into(), time)
+pub fn delay(micros: Option<u32>) -> impl Display {
+    time(micros.map(|micros| round(micros.max(1).into(), 2) * 1000))
 }
 
-pub fn percent(fraction: f64) -> String {
-    format!("{:.1}%", 100.0 * fraction)
+/// A time that is known exactly, or a dash.
+pub fn time(nanos: Option<u64>) -> impl Display {
+    fmt::from_fn(move |f| match nanos {
+        Some(nanos) => Time(Nanos(nanos)).fmt(f),
+        None => f.pad("-"),
+    })
+}
+
+pub fn percent(fraction: f64) -> impl Display {
+    fmt::from_fn(move |f| write!(f, "{:.1}%", 100.0 * fraction))
 }
 
 pub fn uptime(seconds: f64) -> String {

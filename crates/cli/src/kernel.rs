@@ -8,7 +8,8 @@ use fairwire_port::loadable::{MAX_DISPATCHERS, Qdisc, Setting};
 use rustix::io::Errno;
 use serde::Serialize;
 
-use crate::report::{Report, Row};
+use crate::report::Report;
+use crate::table::{Cells, Row};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -75,7 +76,7 @@ pub fn run(args: Args, report: &mut Report) -> anyhow::Result<()> {
     }
 
     let qdisc = find()?;
-    Ok(report.table(&[State {
+    Ok(report.table([State {
         interface: &args.interface,
         rate: qdisc.rate,
         cpu: qdisc.cpu,
@@ -106,14 +107,14 @@ impl Row for State<'_> {
         "drops reported",
     ];
 
-    fn cells(&self) -> Vec<String> {
-        vec![
-            self.interface.escape_debug().to_string(),
-            (self.rate).map_or("none".to_owned(), |rate| BitRate(rate).to_string()),
-            self.cpu.map_or("any".to_owned(), |cpu| cpu.to_string()),
-            self.dispatchers.to_string(),
-            self.mailbox_full.to_string(),
-            self.drops_reported.to_string(),
-        ]
+    fn cells(&self, cells: &mut Cells) {
+        cells.add(self.interface.escape_debug());
+        cells.add_or(self.rate.map(BitRate), "none");
+        cells.add_or(self.cpu, "any");
+        cells.extend([
+            self.dispatchers.into(),
+            self.mailbox_full,
+            self.drops_reported,
+        ]);
     }
 }

@@ -19,6 +19,7 @@ mod report;
 mod run;
 mod simulate;
 mod status;
+mod table;
 mod target;
 mod top;
 mod which;

@@ -1,5 +1,7 @@
 //! What the tables that list classes share: the tree's shape, and values that go both ways.
 
+use std::fmt::{self, Display};
+
 use fairwire_config::{Config, Direction};
 use fairwire_sched::ClassId;
 use serde::Serialize;
@@ -12,14 +14,7 @@ pub struct Entry<'a> {
     pub class: &'a str,
     pub parent: Option<&'a str>,
     #[serde(skip)]
-    depth: usize,
-}
-
-impl Entry<'_> {
-    /// The name, set in by the class's depth.
-    pub fn indented(&self) -> String {
-        "  ".repeat(self.depth) + self.class
-    }
+    pub depth: usize,
 }
 
 /// Every class, each followed by those below it.
@@ -48,10 +43,15 @@ impl<T: PartialEq> BothWays<T> {
     }
 
     /// One text if the two are the same, and else `down / up`.
-    pub fn show(&self, text: impl Fn(&T) -> String) -> String {
-        if self.down == self.up {
-            return text(&self.down);
-        }
-        text(&self.down) + " / " + &text(&self.up)
+    pub fn show<D: Display>(&self, text: impl Fn(&T) -> D) -> impl Display {
+        fmt::from_fn(move |f| match self.down == self.up {
+            true => text(&self.down).fmt(f),
+            false => write!(f, "{} / {}", text(&self.down), text(&self.up)),
+        })
     }
+}
+
+/// The direction that was asked for, or else both.
+pub fn directions(only: Option<Direction>) -> impl Iterator<Item = Direction> {
+    (Direction::BOTH.into_iter()).filter(move |&way| only.is_none_or(|only| only == way))
 }

@@ -12,7 +12,8 @@ use serde::Serialize;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 
-use crate::report::{Report, Row};
+use crate::report::Report;
+use crate::table::{Cells, Row};
 use crate::{load, privileges, status};
 
 #[derive(clap::Args)]
@@ -63,12 +64,12 @@ fn pass_on_signals(daemon: Handle) -> anyhow::Result<()> {
 }
 
 fn summarise(totals: &Totals, config: &Config, report: &mut Report) -> anyhow::Result<()> {
-    report.stream(
+    report.table(
         totals
             .classes
             .iter()
             .map(|&(direction, class, counters)| ClassRow {
-                direction: direction.to_string(),
+                direction: direction.name(),
                 class: config.names.get(class),
                 packets: counters.packets,
                 bytes: counters.bytes,
@@ -83,7 +84,7 @@ fn summarise(totals: &Totals, config: &Config, report: &mut Report) -> anyhow::R
 
 #[derive(Serialize)]
 struct ClassRow<'a> {
-    direction: String,
+    direction: &'static str,
     class: &'a str,
     packets: u64,
     bytes: u64,
@@ -96,11 +97,8 @@ impl Row for ClassRow<'_> {
         &["direction", "class", "packets", "bytes", "drops", "marks"];
     const LEFT: usize = 2;
 
-    fn cells(&self) -> Vec<String> {
-        let counts = [self.packets, self.bytes, self.drops, self.marks].map(|n| n.to_string());
-        [self.direction.clone(), self.class.to_owned()]
-            .into_iter()
-            .chain(counts)
-            .collect()
+    fn cells(&self, cells: &mut Cells) {
+        cells.extend([self.direction, self.class]);
+        cells.extend([self.packets, self.bytes, self.drops, self.marks]);
     }
 }

@@ -2,12 +2,13 @@
 
 use std::fmt;
 
-use anyhow::Context;
+use anyhow::ensure;
 use fairwire_daemon::control::{Class, Lane, Port, Summary, Thread, Traffic};
 use serde::Serialize;
 
 use crate::figures;
-use crate::report::{Report, Row};
+use crate::report::Report;
+use crate::table::{Cells, Row};
 use crate::target::Target;
 
 #[derive(clap::Args)]
@@ -23,34 +24,34 @@ pub struct Args {
 
 pub fn run(args: &Args, report: &mut Report) -> anyhow::Result<()> {
     let status = args.target.connect()?.status()?;
-    let (summary, all) = (&status.summary, status.classes());
-    let chosen = match &args.class {
-        Some(name) => subtree(&all, name).with_context(|| format!("no class is named {name:?}"))?,
-        None => &all[..],
-    };
+    let (summary, name) = (&status.summary, args.class.as_deref());
+    if let Some(name) = name {
+        let exists = status.classes().any(|class| class.name == name);
+        ensure!(exists, "no class is named {name:?}");
+    }
     let rows = summary.lanes.iter().flat_map(|lane| {
-        let (way, all) = (lane.direction(), &all);
-        chosen.iter().map(move |(class, parent)| ClassRow {
+        let way = lane.direction();
+        subtree(status.classes(), name).map(move |class| ClassRow {
             kind: "class",
             direction: way.name(),
             class: class.name,
-            parent: parent.map(|parent| all[parent].0.name),
+            parent: class.parent,
             depth: class.depth,
             figures: Figures::from(&class.traffic[way as usize]),
         })
     });
     let is_active = |row: &ClassRow| row.figures.rate_bps > 0 || row.figures.backlog > 0;
-    report.stream(rows.filter(|row| !args.active || is_active(row)))?;
+    report.table(rows.filter(|row| !args.active || is_active(row)))?;
     if args.class.is_some() {
         return Ok(());
     }
 
     report.text("")?;
-    report.stream(summary.lanes.iter().map(LinkRow::from))?;
+    report.table(summary.lanes.iter().map(LinkRow::from))?;
     ports(&summary.ports, report)?;
     report.text("")?;
     let threads = summary.threads.iter();
-    report.stream(threads.map(|thread| ThreadRow {
+    report.table(threads.map(|thread| ThreadRow {
         kind: "thread",
         thread,
     }))?;
@@ -64,17 +65,21 @@ pub fn ports(ports: &[Port], report: &mut Report) -> std::io::Result<()> {
         return Ok(());
     }
     report.text("")?;
-    report.stream(ports.iter().map(|port| PortRow { kind: "port", port }))
+    report.table(ports.iter().map(|port| PortRow { kind: "port", port }))
 }
 
-type Placed<'a> = (Class<'a>, Option<usize>);
-
-fn subtree<'a>(all: &'a [Placed<'a>], name: &str) -> Option<&'a [Placed<'a>]> {
-    let rest = &all[all.iter().position(|(class, _)| class.name == name)?..];
-    let below = rest[1..]
-        .iter()
-        .take_while(|it| it.0.depth > rest[0].0.depth);
-    Some(&rest[..=below.count()])
+/// The class of this name and those below it, or all of them if there is no name.
+fn subtree<'a>(
+    all: impl Iterator<Item = Class<'a>>,
+    name: Option<&str>,
+) -> impl Iterator<Item = Class<'a>> {
+    let mut top = None;
+    all.skip_while(move |class| name.is_some_and(|name| class.name != name))
+        .take_while(move |class| {
+            let is_within = top.is_none_or(|top| class.depth > top);
+            top = top.or(name.map(|_| class.depth));
+            is_within
+        })
 }
 
 #[derive(Serialize)]
@@ -137,19 +142,14 @@ impl Row for ClassRow<'_> {
     ];
     const LEFT: usize = 2;
 
-    fn cells(&self) -> Vec<String> {
-        let (it, name) = (&self.figures, "  ".repeat(self.depth.into()) + self.class);
-        let drops = [
-            it.codel_drops,
-            it.limit_drops,
-            it.full_drops,
-            it.stale_drops,
-        ];
-        let counts = [it.packets, it.backlog].into_iter().chain(drops);
-        let mut cells = vec![self.direction.into(), name, figures::rate(it.rate_bps)];
-        cells.extend(counts.chain([it.marks]).map(|count| count.to_string()));
+    fn cells(&self, cells: &mut Cells) {
+        let it = &self.figures;
+        cells.add(self.direction);
+        cells.add_indented(self.class, self.depth.into());
+        cells.add(figures::rate(it.rate_bps));
+        cells.extend([it.packets, it.backlog, it.codel_drops, it.limit_drops]);
+        cells.extend([it.full_drops, it.stale_drops, it.marks]);
         cells.extend([it.delay_p50_us, it.delay_p90_us, it.delay_p99_us].map(figures::delay));
-        cells
     }
 }
 
@@ -185,12 +185,10 @@ impl Row for LinkRow {
     const HEADINGS: &'static [&'static str] =
         &["link", "rate", "of", "in", "out", "dropped", "queued"];
 
-    fn cells(&self) -> Vec<String> {
-        let counts = [self.entered, self.out, self.dropped, self.queued];
-        let mut cells = vec![self.direction.into()];
+    fn cells(&self, cells: &mut Cells) {
+        cells.add(self.direction);
         cells.extend([self.rate_bps, self.ceiling_bps].map(figures::rate));
-        cells.extend(counts.map(|count| count.to_string()));
-        cells
+        cells.extend([self.entered, self.out, self.dropped, self.queued]);
     }
 }
 
@@ -204,10 +202,9 @@ struct PortRow<'a> {
 impl Row for PortRow<'_> {
     const HEADINGS: &'static [&'static str] = &["interface", "lost receiving", "lost sending"];
 
-    fn cells(&self) -> Vec<String> {
-        let port = self.port;
-        let [receiving, sending] = [port.lost_receiving, port.lost_sending].map(|n| n.to_string());
-        vec![port.interface.clone(), receiving, sending]
+    fn cells(&self, cells: &mut Cells) {
+        cells.add(&self.port.interface);
+        cells.extend([self.port.lost_receiving, self.port.lost_sending]);
     }
 }
 
@@ -221,13 +218,10 @@ struct ThreadRow<'a> {
 impl Row for ThreadRow<'_> {
     const HEADINGS: &'static [&'static str] = &["thread", "CPU", "load"];
 
-    fn cells(&self) -> Vec<String> {
-        let load = self.thread.load.map_or("-".into(), figures::percent);
-        vec![
-            self.thread.name.clone(),
-            figures::percent(self.thread.cpu),
-            load,
-        ]
+    fn cells(&self, cells: &mut Cells) {
+        cells.add(&self.thread.name);
+        cells.add(figures::percent(self.thread.cpu));
+        cells.add_or(self.thread.load.map(figures::percent), "-");
     }
 }
 

@@ -11,8 +11,8 @@ use fairwire_packet::{App, Framing, Label, Summary, Vlan, protocol};
 use fairwire_sched::ClassId;
 use serde::Serialize;
 
-use crate::load;
 use crate::report::Report;
+use crate::{load, outline};
 
 /// Set aside for experiments, so it stands for no protocol in particular.
 const ANY_PROTOCOL: u8 = 253;
@@ -72,10 +72,7 @@ pub fn run(args: Args, report: &mut Report) -> anyhow::Result<()> {
     let source = Source::read(&args.config)?;
     let config = load::compile(&source)?;
     let host = (args.host.as_ref()).map(|host| host.trim().trim_end_matches('.').to_lowercase());
-    for direction in args
-        .direction
-        .map_or(Direction::BOTH.to_vec(), |only| vec![only])
-    {
+    for direction in outline::directions(args.direction) {
         let summary = Summary::parse(&args.frame(direction)?, Framing::Ethernet);
         let label = config
             .policy(direction)

@@ -104,7 +104,10 @@ impl Flow {
     fn begin(subscriber: u32, rng: &mut Rng) -> (Self, Frame) {
         let ((v4, v6), site) = (addresses(subscriber), skewed(1 << 16, rng));
         let (client, server): (IpAddr, IpAddr) = match rng.u32(..5) {
-            0 | 1 => (v6.into(), Ipv6Addr::from(0x3fff << 112 | u128::from(site)).into()),
+            0 | 1 => (
+                v6.into(),
+                Ipv6Addr::from(0x3fff << 112 | u128::from(site)).into(),
+            ),
             _ => (v4.into(), Ipv4Addr::from(0xc612_0000 | site).into()),
         };
         let host = format!("www.site-{site}.example");
@@ -144,9 +147,8 @@ const OPAQUE: u16 = 7777;
 const ACK: u8 = 0x10;
 
 fn client_hello(host: &str) -> Vec<u8> {
-    let counted = |before: &[u8], bytes: &[u8]| {
-        [before, &(bytes.len() as u16).to_be_bytes(), bytes].concat()
-    };
+    let counted =
+        |before: &[u8], bytes: &[u8]| [before, &(bytes.len() as u16).to_be_bytes(), bytes].concat();
     let name = counted(&[0, 0], &counted(&[], &counted(&[0], host.as_bytes())));
     let fixed = [&[3, 3][..], &[7; 32], &[0, 0, 2, 0x13, 1, 1, 0]].concat();
     counted(&[22, 3, 1], &counted(&[1, 0], &counted(&fixed, &name)))
@@ -156,7 +158,10 @@ fn client_hello(host: &str) -> Vec<u8> {
 /// trains, and trains in bursts at four times the mean rate.
 fn capture(file: File, subscribers: u32, flows: u32, frames: u32, seconds: f64) -> io::Result<()> {
     const EPOCH: u64 = 1_700_000_000_000_000_000;
-    let (rng, mut writer) = (&mut Rng::with_seed(2), Writer::new(file, LinkType::Ethernet)?);
+    let (rng, mut writer) = (
+        &mut Rng::with_seed(2),
+        Writer::new(file, LinkType::Ethernet)?,
+    );
     let noise = Vec::from_iter((0..1 << 16).map(|_| rng.u8(..)));
     let (mut begun, mut current) = (Vec::<Flow>::new(), 0);
     let (gap, mut time) = (seconds * 1e9 / f64::from(frames), 0.0);

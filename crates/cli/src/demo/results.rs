@@ -3,13 +3,14 @@
 use std::io;
 use std::time::Duration;
 
-use fairwire_config::units::{BitRate, Time};
-use fairwire_sched::Nanos;
+use fairwire_config::units::BitRate;
 use serde::Serialize;
 
 use super::cast::{BULK, Bulk, FIFO_LIMIT, FLOOD_BPS, LIGHT_INTERVAL, LINK_BPS};
 use super::tally::Reading;
-use crate::report::{Report, Row};
+use crate::figures::{percent, time};
+use crate::report::Report;
+use crate::table::{Cells, Row};
 
 /// What the traffic crosses.
 #[derive(Clone, Copy, PartialEq, Serialize)]
@@ -100,16 +101,12 @@ impl Row for ShareRow {
     ];
     const LEFT: usize = 2;
 
-    fn cells(&self) -> Vec<String> {
-        vec![
-            self.class.into(),
-            self.traffic.clone(),
-            self.weight.to_string(),
-            percent(self.wanted_share),
-            percent(self.measured_share),
-            BitRate(self.rate_bps).to_string(),
-            percent(self.fifo_share),
-        ]
+    fn cells(&self, cells: &mut Cells) {
+        cells.extend([self.class, &self.traffic]);
+        cells.add(self.weight);
+        cells.extend([self.wanted_share, self.measured_share].map(percent));
+        cells.add(BitRate(self.rate_bps));
+        cells.add(percent(self.fifo_share));
     }
 }
 
@@ -128,19 +125,11 @@ struct DelayRow {
 impl Row for DelayRow {
     const HEADINGS: &'static [&'static str] = &["scheduling", "median", "99th percentile", "lost"];
 
-    fn cells(&self) -> Vec<String> {
-        let time = |ns: Option<u64>| ns.map_or("-".into(), |ns| Time(Nanos(ns)).to_string());
-        vec![
-            self.description.clone(),
-            time(self.delay_p50_ns),
-            time(self.delay_p99_ns),
-            format!("{} of {}", self.lost, self.sent),
-        ]
+    fn cells(&self, cells: &mut Cells) {
+        cells.add(&self.description);
+        cells.extend([self.delay_p50_ns, self.delay_p99_ns].map(time));
+        cells.add(format_args!("{} of {}", self.lost, self.sent));
     }
-}
-
-fn percent(share: f64) -> String {
-    format!("{:.1}%", share * 100.0)
 }
 
 pub fn print(medium: Medium, fair: &Trial, fifo: &Trial, report: &mut Report) -> io::Result<()> {
@@ -149,7 +138,7 @@ pub fn print(medium: Medium, fair: &Trial, fifo: &Trial, report: &mut Report) ->
     report.text(format_args!(
         "\nShares of the link, with every class wanting all of it{label}:\n"
     ))?;
-    report.stream(BULK.iter().enumerate().map(|(class, bulk)| ShareRow {
+    report.table(BULK.iter().enumerate().map(|(class, bulk)| ShareRow {
         ports: medium,
         class: bulk.name,
         traffic: medium.traffic(bulk),
@@ -173,7 +162,7 @@ pub fn print(medium: Medium, fair: &Trial, fifo: &Trial, report: &mut Report) ->
         sent: trial.sent,
         lost: trial.sent - trial.delays.len(),
     };
-    report.table(&[
+    report.table([
         row("fifo", format!("FIFO of {FIFO_LIMIT} packets"), fifo),
         row("fair", "fair (the default)".into(), fair),
     ])

@@ -39,6 +39,9 @@ pub struct Args {
     /// packet-handoff or last-flow-bundle
     #[arg(long)]
     policy: Option<Policy>,
+    /// The most flows that are kept at once. Memory is taken only for those that come
+    #[arg(long, value_name = "N", default_value_t = 1 << 21, value_parser = clap::value_parser!(u32).range(1..=1 << 30))]
+    max_flows: u32,
     /// Read every byte, with HTTP bodies decoded. Any pattern turns this on
     #[arg(long)]
     deep: bool,
@@ -57,10 +60,13 @@ fn seconds(text: &str) -> anyhow::Result<Duration> {
 pub fn run(args: Args, report: &mut Report) -> anyhow::Result<()> {
     let literals = (args.literal.iter()).map(|text| Pattern::Literal(text.clone().into()));
     let regexes = args.regex.iter().cloned().map(Pattern::Regex);
+    let (usual, max_flows) = (Options::default(), args.max_flows as usize);
     let inspector = Inspector::new(Options {
         deep: args.deep,
         patterns: literals.chain(regexes).collect(),
-        ..Options::default()
+        max_flows,
+        total_memory: usual.total_memory / usual.max_flows * max_flows.max(usual.max_flows),
+        ..usual
     })?;
     let wants_workers = args.interface.is_some() || args.policy.is_some();
     let crew = match args.workers.unwrap_or(wants_workers.into()) {
@@ -75,7 +81,7 @@ pub fn run(args: Args, report: &mut Report) -> anyhow::Result<()> {
         }
     };
     let patterns = [args.literal, args.regex].concat();
-    let mut survey = Survey::new(inspector, crew, &patterns, report);
+    let mut survey = Survey::new(inspector, crew, max_flows, &patterns, report);
     let outcome = match args.interface {
         Some(name) => watch::run(&name, args.seconds, &mut survey),
         None => read(&args.capture.unwrap_or_default(), &mut survey),

@@ -1,13 +1,13 @@
 //! One flow, as it is printed.
 
 use std::borrow::Cow;
-use std::net::IpAddr;
+use std::net::{IpAddr, SocketAddr};
 
 use fairwire_config::fields::protocol_name;
 use fairwire_inspect::{App, Flow};
 use serde::Serialize;
 
-use crate::report::Row;
+use crate::table::{Cells, Row};
 
 const HEADINGS: [&str; 8] = [
     "matches", "src", "dst", "protocol", "app", "host", "packets", "bytes",
@@ -47,20 +47,19 @@ impl Row for FlowRow<'_> {
     const HEADINGS: &'static [&'static str] = HEADINGS.split_at(1).1;
     const LEFT: usize = 5;
 
-    fn cells(&self) -> Vec<String> {
-        let end = |address: IpAddr, port: Option<u16>| match port {
-            Some(port) => std::net::SocketAddr::new(address, port).to_string(),
-            None => address.to_string(),
-        };
-        vec![
-            end(self.src, self.src_port),
-            end(self.dst, self.dst_port),
-            self.protocol.to_string(),
-            self.app.unwrap_or("-").to_owned(),
-            self.host.unwrap_or("-").to_owned(),
-            self.packets.to_string(),
-            self.bytes.to_string(),
-        ]
+    fn cells(&self, cells: &mut Cells) {
+        for (address, port) in [(self.src, self.src_port), (self.dst, self.dst_port)] {
+            match port {
+                Some(port) => cells.add(SocketAddr::new(address, port)),
+                None => cells.add(address),
+            }
+        }
+        cells.extend([
+            &self.protocol,
+            self.app.unwrap_or("-"),
+            self.host.unwrap_or("-"),
+        ]);
+        cells.extend([self.packets, self.bytes]);
     }
 }
 
@@ -86,17 +85,9 @@ impl Row for Matched<'_> {
     const HEADINGS: &'static [&'static str] = &HEADINGS;
     const LEFT: usize = FlowRow::LEFT + 1;
 
-    fn cells(&self) -> Vec<String> {
-        let quoted: Vec<_> = self
-            .matches
-            .iter()
-            .map(|text| format!("{text:?}"))
-            .collect();
-        let matches = if quoted.is_empty() {
-            "-".to_owned()
-        } else {
-            quoted.join(" ")
-        };
-        [vec![matches], self.flow.cells()].concat()
+    fn cells(&self, cells: &mut Cells) {
+        let quoted = Vec::from_iter(self.matches.iter().map(|text| format!("{text:?}")));
+        cells.add_or((!quoted.is_empty()).then(|| quoted.join(" ")), "-");
+        self.flow.cells(cells);
     }
 }

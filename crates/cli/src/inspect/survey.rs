@@ -25,12 +25,14 @@ pub struct Survey<'a> {
     finished: usize,
     frames: u64,
     flows: usize,
+    max_flows: usize,
 }
 
 impl<'a> Survey<'a> {
     pub fn new(
         inspector: Inspector,
         crew: Crew,
+        max_flows: usize,
         patterns: &'a [String],
         report: &'a mut Report,
     ) -> Self {
@@ -45,6 +47,7 @@ impl<'a> Survey<'a> {
             finished: 0,
             frames: 0,
             flows: 0,
+            max_flows,
         }
     }
 
@@ -98,8 +101,8 @@ impl<'a> Survey<'a> {
         let printed = match self.patterns {
             [] => self
                 .report
-                .stream(flows.iter().map(|flow| FlowRow::of(flow))),
-            texts => (self.report).stream(flows.iter().map(|flow| Matched::of(flow, texts))),
+                .table(flows.iter().map(|flow| FlowRow::of(flow))),
+            texts => (self.report).table(flows.iter().map(|flow| Matched::of(flow, texts))),
         };
         self.flows += flows.len();
         self.ended.clear();
@@ -117,11 +120,19 @@ impl<'a> Survey<'a> {
 
     /// Prints the remaining flows, and logs what was left uninspected.
     pub fn finish(mut self) -> io::Result<()> {
-        self.tracker.end_all();
+        for flow in self.tracker.end_all() {
+            self.ended.push(flow);
+            if self.has_page() {
+                self.print()?;
+            }
+        }
         self.print()?;
         let stats = self.inspector.stats();
         tracing::debug!("{} frames in {} flows; {stats:?}", self.frames, self.flows);
         fairwire_daemon::crew::warn_of_shedding(&stats);
+        if self.flows >= self.max_flows && stats.evicted_flows + stats.shed_packets > 0 {
+            tracing::warn!("rows may be split or missing: raise --max-flows");
+        }
         Ok(())
     }
 }

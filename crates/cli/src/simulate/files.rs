@@ -46,7 +46,9 @@ impl Files {
 
 /// Discards what an output held before.
 pub fn emptied(file: File) -> io::Result<File> {
-    if file.metadata()?.is_file() {
+    // Once a file has been truncated, ext4 writes it out when it is closed. A new one is spared that.
+    let old = file.metadata()?;
+    if old.is_file() && old.len() > 0 {
         file.set_len(0)?;
     }
     Ok(file)

@@ -19,7 +19,7 @@ use std::io::{Seek, SeekFrom, Write};
 use std::path::PathBuf;
 
 use anyhow::Context;
-use fairwire_config::Direction;
+use fairwire_config::{Config, Direction};
 use fairwire_port::capture::{self, LinkType, Reader, Writer};
 
 use crate::input::progress_bar;
@@ -52,6 +52,7 @@ pub struct Args {
 pub fn run(args: Args, report: &mut Report) -> anyhow::Result<()> {
     let config = crate::load::config(&args.config)?;
     let policy = config.policy(args.direction);
+    warn_of_unused_direction(&config, args.direction);
     let cannot_read = || format!("cannot read {:?}", args.capture);
     let cannot_write = |path: &Option<PathBuf>| {
         let path = path.clone().unwrap_or_default();
@@ -99,6 +100,16 @@ pub fn run(args: Args, report: &mut Report) -> anyhow::Result<()> {
     }
     table::print(outcome, &config, args.direction, report)?;
     read
+}
+
+fn warn_of_unused_direction(config: &Config, direction: Direction) {
+    let [chosen, up] = [direction, Direction::Up].map(|way| &config.policy(way).tree);
+    let mut classes = chosen.classes.iter().zip(&up.classes);
+    if config.link.egress.is_some()
+        && (chosen.rate != up.rate || classes.any(|(a, b)| (a.min, a.max) != (b.min, b.max)))
+    {
+        tracing::warn!("`egress` shapes by the rates for up, which differ: add --direction up");
+    }
 }
 
 /// The capture's own link type if it has only one. A pipe cannot be read twice to find out.

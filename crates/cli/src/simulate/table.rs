@@ -9,8 +9,10 @@ use fairwire_sched::{ClassId, Nanos, Tree};
 use serde::Serialize;
 
 use super::replay::Outcome;
+use crate::figures;
 use crate::outline::{self, Entry};
-use crate::report::{Report, Row};
+use crate::report::Report;
+use crate::table::{Cells, Row};
 
 #[derive(Serialize)]
 struct ClassRow<'a> {
@@ -48,19 +50,20 @@ impl Row for ClassRow<'_> {
         "max",
     ];
 
-    fn cells(&self) -> Vec<String> {
+    fn cells(&self, cells: &mut Cells) {
         let traffic = &self.traffic;
-        let mut cells = vec![self.entry.indented()];
-        cells.extend([traffic.offered_bps, traffic.rate_bps].map(|bps| BitRate(bps).to_string()));
-        cells.extend([traffic.packets, traffic.drops, traffic.marks].map(|n| n.to_string()));
-        let delays = [
-            self.delay_p50_ns,
-            self.delay_p90_ns,
-            self.delay_p99_ns,
-            self.delay_max_ns,
-        ];
-        cells.extend(delays.map(|ns| ns.map_or("-".into(), |ns| Time(Nanos(ns)).to_string())));
-        cells
+        cells.add_indented(self.entry.class, self.entry.depth);
+        cells.extend([traffic.offered_bps, traffic.rate_bps].map(BitRate));
+        cells.extend([traffic.packets, traffic.drops, traffic.marks]);
+        cells.extend(
+            [
+                self.delay_p50_ns,
+                self.delay_p90_ns,
+                self.delay_p99_ns,
+                self.delay_max_ns,
+            ]
+            .map(figures::time),
+        );
     }
 }
 
@@ -126,7 +129,7 @@ pub fn print(
     let lists_all = report.is_json();
     let is_idle = |entry: &Entry| outcome.counters[entry.id.index()] == Counters::default();
     let listed = outline::entries(config).filter(|entry| lists_all || !is_idle(entry));
-    report.stream(listed.map(|entry| {
+    report.table(listed.map(|entry| {
         let id = entry.id.index();
         let delay = |percent| outcome.recorder.delays.percentile(id, percent);
         ClassRow {

@@ -8,8 +8,8 @@ use ratatui::style::{Color, Style, Stylize};
 use ratatui::text::{Line as Text, Span};
 use ratatui::widgets::{Paragraph, Row, Table};
 
-use super::tree::Node;
-use super::view::{Line, Measure, View};
+use super::tree::{Measure, Node, used};
+use super::view::{Line, View};
 use crate::figures;
 
 /// The least room for names. Columns that do not fit beside it are left out.
@@ -60,25 +60,27 @@ pub fn screen(frame: &mut Frame, view: &mut View) {
 }
 
 fn title(summary: &Summary) -> Text<'static> {
-    let ports = Vec::from_iter(summary.ports.iter().map(|port| &*port.interface)).join(" – ");
+    let ports = match &summary.ports[..] {
+        [] => format!("{} client(s)", summary.clients.unwrap_or(0)),
+        ports => Vec::from_iter(ports.iter().map(|port| &*port.interface)).join(" – "),
+    };
     let lost = summary.ports.iter();
     let lost = lost.map(|it| it.lost_receiving.saturating_add(it.lost_sending));
     let cpu = summary.threads.iter().map(|thread| thread.cpu).sum();
     let load = (summary.threads.iter().filter_map(|it| it.load)).fold(0.0, f64::max);
     let facts = format!(
-        "  {ports}  CPU {}  load {}  lost at ports {}  {} classes  up {}",
+        "  {ports}  CPU {}  load {}  lost {}  up {}  {} classes",
         figures::percent(cpu),
         figures::percent(load),
         lost.fold(0, u64::saturating_add),
-        summary.classes,
         figures::uptime(summary.uptime_seconds),
+        summary.classes,
     );
     Text::from_iter(["fairwire".bold(), facts.into()])
 }
 
 fn link(lane: &Lane) -> Text<'static> {
     let (traffic, colour) = (&lane.traffic, WAYS[lane.direction() as usize]);
-    let used = traffic.rate.saturating_mul(1000) / traffic.ceiling.max(1);
     let facts = format!(
         " {:>11} of {:<11} p99 {:<7} queued {:<6} dropped {}",
         figures::rate(traffic.rate),
@@ -88,7 +90,7 @@ fn link(lane: &Lane) -> Text<'static> {
         lane.account.dropped,
     );
     let name = format!("{:<5}", lane.direction()).fg(colour).bold();
-    let [full, empty] = bar(used, BAR, colour);
+    let [full, empty] = bar(used(traffic), BAR, colour);
     Text::from_iter([name, full, empty, facts.into()])
 }
 
@@ -174,7 +176,7 @@ fn name(node: &Node, line: Line) -> Text<'_> {
 fn cell(node: &Node, (measure, way): (Measure, usize)) -> Text<'static> {
     let value = measure.of(node, way);
     let text: Text = match measure {
-        Measure::Use if node.traffic[way].rate > 0 => {
+        Measure::Use if Measure::Rate.of(node, way) > 0 => {
             let [full, empty] = bar(value, BAR, WAYS[way]);
             Text::from_iter([
                 full,
@@ -183,9 +185,9 @@ fn cell(node: &Node, (measure, way): (Measure, usize)) -> Text<'static> {
             ])
         }
         _ if value == 0 => "·".dark_gray().into(),
-        Measure::Rate => figures::rate(value).into(),
+        Measure::Rate => figures::rate(value).to_string().into(),
         Measure::Drops => value.to_string().yellow().into(),
-        Measure::Delay => figures::delay(Some(value as u32)).into(),
+        Measure::Delay => figures::delay(Some(value as u32)).to_string().into(),
         Measure::Backlog | Measure::Use => value.to_string().into(),
     };
     text.right_aligned()

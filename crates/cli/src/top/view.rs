@@ -7,46 +7,13 @@ use std::sync::Arc;
 
 use ratatui::crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 
-use super::tree::{Node, Tree};
+use super::tree::{Measure, Tree};
 
 /// A tree with more classes than this starts folded.
 const SMALL: usize = 200;
 
-#[derive(Clone, Copy, PartialEq)]
-pub enum Measure {
-    Rate,
-    Use,
-    Backlog,
-    Drops,
-    Delay,
-}
-
 /// A measure, and the index of a direction.
 pub type Column = (Measure, usize);
-
-impl Measure {
-    const ALL: [Self; 5] = [
-        Self::Rate,
-        Self::Use,
-        Self::Backlog,
-        Self::Drops,
-        Self::Delay,
-    ];
-
-    /// Use is in thousandths of the ceiling.
-    pub fn of(self, node: &Node, way: usize) -> u64 {
-        let traffic = &node.traffic[way];
-        match self {
-            Self::Rate => traffic.rate,
-            Self::Use => traffic.rate.saturating_mul(1000) / traffic.ceiling.max(1),
-            Self::Backlog => traffic.backlog,
-            Self::Drops => node.dropping[way],
-            // What an idle class last saw is old news.
-            Self::Delay if traffic.rate == 0 => 0,
-            Self::Delay => traffic.delays.map_or(0, |[.., high]| high.max(1).into()),
-        }
-    }
-}
 
 /// One line of the list.
 #[derive(Clone, Copy)]
@@ -219,7 +186,7 @@ impl View {
         let mut found = vec![Found::Not; nodes.len()];
         for (index, node) in nodes.iter().enumerate() {
             let is_within = node.parent.is_some_and(|it| found[it] == Found::Within);
-            if is_within || node.folded.contains(&search) {
+            if is_within || node.folded().contains(&search) {
                 found[index] = Found::Within;
                 let mut above = node.parent;
                 while let Some(parent) = above.filter(|&it| found[it] == Found::Not) {
@@ -235,7 +202,7 @@ impl View {
         let mut classes = Vec::from_iter(classes.filter(|&at| found[at] != Found::Not));
         match self.sorted_by.and_then(|column| self.columns.get(column)) {
             Some(&(it, way)) => classes.sort_by_cached_key(|&at| Reverse(it.of(&nodes[at], way))),
-            None => classes.sort_by_cached_key(|&at| &*nodes[at].folded),
+            None => classes.sort_by_cached_key(|&at| nodes[at].folded()),
         }
         if self.is_reversed {
             classes.reverse();

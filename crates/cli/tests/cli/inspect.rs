@@ -6,6 +6,7 @@ use std::net::SocketAddr;
 use fairwire_packet::build::Frame;
 use serde_json::json;
 
+use crate::limits::words;
 use crate::sandbox::Sandbox;
 
 const POLICIES: [&str; 4] = [
@@ -41,12 +42,6 @@ fn requests(hosts: u16) -> Sandbox {
             .len(60)
             .build(),
     );
-    let words = |words: &[u32]| {
-        words
-            .iter()
-            .flat_map(|word| word.to_le_bytes())
-            .collect::<Vec<_>>()
-    };
     let mut file = words(&[0xa1b2_c3d4, 0x0004_0002, 0, 0, 65_535, 1]);
     for (second, frame) in (0..).zip(frames) {
         file.extend(words(&[
@@ -158,4 +153,15 @@ fn simulate_moves_named_flows_the_same_way_on_every_run() {
     assert!(runs[0] == runs[1]);
     let site = runs[0].0.iter().find(|row| row["class"] == "site").unwrap();
     assert_eq!(site["packets"], 500);
+}
+
+#[test]
+fn a_full_table_says_how_to_get_every_row() {
+    let sandbox = requests(100);
+    for (flows, is_short) in [(99, true), (101, false)] {
+        let line = format!("inspect in.pcap --max-flows {flows}");
+        let output = sandbox.command(&line).output().unwrap();
+        let log = String::from_utf8(output.stderr).unwrap();
+        assert_eq!(log.contains("raise --max-flows"), is_short, "{log}");
+    }
 }

@@ -184,6 +184,17 @@ fn every_run_gives_the_same_result_from_a_file_or_standard_input() {
 }
 
 #[test]
+fn a_preview_of_rates_that_an_egress_never_uses_says_so() {
+    let config = WEIGHTED.replace("[link]", "[link]\negress = 'eth0'");
+    let sandbox = prepare(&config, &overload()[..1]);
+    for (way, warns) in [("down", true), ("up", false)] {
+        let line = format!("simulate c.toml in.pcap --direction {way}");
+        let log = String::from_utf8(sandbox.command(&line).output().unwrap().stderr).unwrap();
+        assert_eq!(log.contains("add --direction up"), warns, "{log}");
+    }
+}
+
+#[test]
 fn the_plot_names_each_class_as_text() {
     let sandbox = prepare(WEIGHTED, &overload());
     sandbox.json("simulate c.toml in.pcap --plot out.svg");

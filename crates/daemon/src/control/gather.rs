@@ -73,11 +73,16 @@ impl Daemon {
             });
             let class = Class {
                 name: config.names.get(id),
+                parent: None,
                 depth,
                 traffic,
             };
+            // Each is reversed here and again with the whole, which puts them in the tree's order.
+            let start = classes.len();
             classes = postcard::to_extend(&class, classes).expect("a vector has room");
+            classes[start..].reverse();
         }
+        classes.reverse();
 
         let lane = |way: Direction| {
             let (ledger, mut sum) = (shaper.ledger(way), levels[way as usize][0]);

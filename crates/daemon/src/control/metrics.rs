@@ -19,17 +19,15 @@ pub(super) fn write(out: &mut String, status: &Status) -> fmt::Result {
     out.family("link_received_packets_total", "Frames that came.", entered)?;
     traffic(&mut out, "link", &links)?;
 
-    let (mut series, mut parents, mut path) = (Vec::new(), Vec::new(), Vec::new());
+    let (mut series, mut parents) = (Vec::new(), Vec::new());
     for class in &classes {
         let name = Escaped(class.name);
         for way in summary.lanes.iter().map(|lane| lane.direction()) {
             let labels = format!("{},class=\"{name}\"", label(way));
             series.push((labels, &class.traffic[way as usize]));
         }
-        path.truncate(class.depth.into());
-        let parent = Escaped(path.last().copied().unwrap_or(""));
+        let parent = Escaped(class.parent.unwrap_or(""));
         parents.push((format!("class=\"{name}\",parent=\"{parent}\""), 1));
-        path.push(class.name);
     }
     out.family("class_info", "A class's place in the tree.", parents)?;
     traffic(&mut out, "class", &series)
@@ -38,18 +36,15 @@ pub(super) fn write(out: &mut String, status: &Status) -> fmt::Result {
 /// The classes that have series, in the tree's order: the built-in ones, and then those nearest the
 /// top. Traffic has no say, so that series do not come and go.
 fn metered(status: &Status) -> Vec<Class<'_>> {
-    let ranked = (status.classes_backwards().enumerate()).map(|(from_end, class)| {
+    let ranked = (status.classes().zip(0_u32..)).map(|(class, place)| {
         let is_declared = ![Names::DEFAULT, Names::CONTROL].contains(&class.name);
-        let rank = (class.depth, is_declared, u32::MAX - from_end as u32);
-        (rank, class)
+        ((class.depth, is_declared, place), class)
     });
     let mut ranks = Vec::from_iter(ranked.clone().map(|(rank, _)| rank));
     let most = status.summary.metered_classes;
     let first_left_out = (most < ranks.len()).then(|| *ranks.select_nth_unstable(most).1);
     let chosen = ranked.filter(|(rank, _)| first_left_out.is_none_or(|first| *rank < first));
-    let mut classes = Vec::from_iter(chosen.map(|(_, class)| class));
-    classes.reverse();
-    classes
+    chosen.map(|(_, class)| class).collect()
 }
 
 fn daemon(out: &mut Exposition, summary: &Summary, metered: usize) -> fmt::Result {

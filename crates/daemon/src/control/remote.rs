@@ -86,7 +86,7 @@ impl Remote {
 
         let classes = wire::receive_bytes(&mut self.0, LONGEST_CLASSES)?;
         let status = Status { summary, classes };
-        let plain = status.classes_backwards().try_fold(0, |count, class| {
+        let plain = status.classes().try_fold(0, |count, class| {
             (!class.name.contains(char::is_control)).then_some(count + 1)
         });
         if plain != Some(status.summary.classes) {

@@ -103,6 +103,9 @@ pub struct Thread {
 pub struct Class<'a> {
     /// Its name.
     pub name: &'a str,
+    /// Its parent's name, which follows from the order and the depths.
+    #[serde(skip)]
+    pub parent: Option<&'a str>,
     /// How many classes are above it.
     pub depth: u8,
     /// Down and up.
@@ -138,26 +141,16 @@ impl Traffic {
 }
 
 impl Status {
-    /// Every class, last first. So each comes right after all that lie below it.
-    pub fn classes_backwards(&self) -> impl Iterator<Item = Class<'_>> + Clone {
-        let mut rest = &self.classes[..];
+    /// Every class, each followed by those below it.
+    pub fn classes(&self) -> impl Iterator<Item = Class<'_>> + Clone {
+        let (mut rest, mut path) = (&self.classes[..], Vec::new());
         std::iter::from_fn(move || {
-            let class;
+            let mut class: Class;
             (class, rest) = postcard::take_from_bytes(rest).ok()?;
+            path.truncate(class.depth.into());
+            class.parent = path.last().copied();
+            path.push(class.name);
             Some(class)
         })
-    }
-
-    /// Every class, each followed by those below it, and with the index of its parent.
-    pub fn classes(&self) -> Vec<(Class<'_>, Option<usize>)> {
-        let mut classes = Vec::from_iter(self.classes_backwards().map(|class| (class, None)));
-        classes.reverse();
-        let mut path = Vec::new();
-        for (index, (class, parent)) in classes.iter_mut().enumerate() {
-            path.truncate(class.depth.into());
-            *parent = path.last().copied();
-            path.push(index);
-        }
-        classes
     }
 }

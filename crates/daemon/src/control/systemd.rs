@@ -1,14 +1,27 @@
 //! What a service manager is told, if one started the process.
 
+use std::os::linux::net::SocketAddrExt;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::net::{SocketAddr, UnixDatagram};
 use std::sync::mpsc::{self, RecvTimeoutError, Sender};
-use std::{io, thread};
+use std::{env, io, thread};
 
 use sd_notify::NotifyState;
 
 use crate::live::Shaper;
 
+/// The library's own `notify` takes every address for a path, even an abstract one.
 fn notify(states: &[NotifyState]) {
-    if let Err(error) = sd_notify::notify(states) {
+    let Some(name) = env::var_os("NOTIFY_SOCKET") else {
+        return;
+    };
+    let address = match name.as_bytes().strip_prefix(b"@") {
+        Some(name) => SocketAddr::from_abstract_name(name),
+        None => SocketAddr::from_pathname(&name),
+    };
+    let message = String::from_iter(states.iter().map(|state| format!("{state}\n")));
+    let send = |address| UnixDatagram::unbound()?.send_to_addr(message.as_bytes(), &address);
+    if let Err(error) = address.and_then(send) {
         tracing::debug!("cannot notify the service manager: {error}");
     }
 }

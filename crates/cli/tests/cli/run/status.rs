@@ -4,10 +4,12 @@ use std::io::{Read, Write};
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixStream};
 
+use fairwire_client::{Frames, Grants, Options};
 use fairwire_daemon::control::{Choice, Remote, RemoteError};
 use fairwire_testbed::{Namespace, Signal, eventually, veth};
 use rustix::thread::{Uid, set_thread_res_uid};
 use serde_json::Value;
+use tempfile::TempDir;
 
 use super::rig::{Rig, config, numbered};
 
@@ -68,6 +70,28 @@ fn every_frame_is_accounted_for_even_after_its_class_has_gone() {
         [link["dropped"].clone(), 0.into(), link["dropped"].clone()]
     );
     assert_eq!(down(&status, "kind", "link")["in"], 500);
+}
+
+#[test]
+fn a_daemon_at_an_egress_or_for_clients_alone_reports_and_reloads() {
+    let Some(rig) = Rig::new("") else { return };
+    let folder = TempDir::new().unwrap();
+    let socket = folder.path().join("clients");
+    let rest = format!("rate = '1gbit'\n[clients]\nsocket = {socket:?}");
+    for (place, links, ports) in [("egress = 'lan0'", 1, 2), ("", 2, 0)] {
+        let _daemon = rig.start_with(&format!("[link]\n{place}\n{rest}"));
+        let options = Options::new("default").socket(&socket);
+        // Each of the two takes only one kind of client.
+        let _clients = (Frames::connect(&options), Grants::connect(&options));
+        assert_eq!(rig.ask("reload").unwrap()[0]["classes"], 2);
+        let status = rig.ask("status").unwrap();
+        let kinds = |kind: &str| status.iter().filter(|row| row["kind"] == kind).count();
+        assert_eq!(
+            ["link", "class", "port"].map(kinds),
+            [links, 2 * links, ports]
+        );
+        assert_eq!(status.last().unwrap()["clients"], 1);
+    }
 }
 
 #[test]

@@ -3,7 +3,8 @@
 use std::fs::{self, File};
 use std::io::{Read, Write};
 use std::net::TcpStream;
-use std::os::unix::net::{UnixDatagram, UnixStream};
+use std::os::linux::net::SocketAddrExt;
+use std::os::unix::net::{SocketAddr, UnixDatagram, UnixStream};
 use std::process::Command;
 use std::time::Duration;
 
@@ -79,6 +80,13 @@ fn systemd_hears_of_readiness_reloads_health_and_the_end() {
     let folder = TempDir::new().unwrap();
     let path = folder.path().join("notify");
     let manager = UnixDatagram::bind(&path).unwrap();
+    assert_notifies(&rig, &manager, path.to_str().unwrap());
+    let name = SocketAddr::from_abstract_name("notify").unwrap();
+    let manager = rig.middle.enter(|| UnixDatagram::bind_addr(&name)).unwrap();
+    assert_notifies(&rig, &manager, "@notify");
+}
+
+fn assert_notifies(rig: &Rig, manager: &UnixDatagram, address: &str) {
     (manager.set_read_timeout(Some(Duration::from_secs(30)))).unwrap();
     let hear = |wanted: &str| loop {
         let mut buffer = [0; 4096];
@@ -89,8 +97,8 @@ fn systemd_hears_of_readiness_reloads_health_and_the_end() {
         }
         assert_eq!(message.trim(), "WATCHDOG=1");
     };
-    let socket = format!("NOTIFY_SOCKET={} WATCHDOG_USEC=400000", path.display());
-    let daemon = rig.spawn(
+    let socket = format!("NOTIFY_SOCKET={address} WATCHDOG_USEC=400000");
+    let mut daemon = rig.spawn(
         &format!("env {socket}"),
         &config("af-packet", "rate = '1gbit'"),
     );
@@ -103,6 +111,7 @@ fn systemd_hears_of_readiness_reloads_health_and_the_end() {
     assert!(hear("READY=1").contains("by the old configuration"));
     daemon.process.signal(Signal::TERM).unwrap();
     hear("STOPPING=1");
+    assert!(daemon.await_exit().success());
 }
 
 #[test]
