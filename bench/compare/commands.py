@@ -154,7 +154,8 @@ def watch(desk: Desk, place: Namespace) -> Result:
         while b"quit" not in screen:
             screen += os.read(outer, 1 << 16)
         first = (time.perf_counter() - start) * 1e3
-        refresh = cpu_percent(top, 2.5) * 25 / 2
+        # Two refreshes fall in this time.
+        refresh = cpu_percent(top, 2.4) / 100 * 2400 / 2
         result = {"ms": first, "refresh": refresh, "mib": peak_mib(top.pid)}
         top.terminate()
     os.close(outer)
@@ -204,8 +205,12 @@ def daemons(desk: Desk) -> Iterator[Row]:
             for job, ours in served(desk, place, desk.tree(count, depth)).items():
                 yield row(f"{job}, {count:,} subscriber(s)", ours, "tc", theirs[job])
         many, most = (served(desk, place, desk.tree(count)) for count in (MANY, MOST))
+        # The daemon keeps a reading of so many for nine seconds, so no refresh was seen.
+        del most["top's refresh"]
         for job in most:
             yield grown(job, most[job], many[job])
+        refresh = many["top's refresh"]
+        yield row(f"top's refresh, {MANY:,} subscribers", refresh, "status", many["status"])
 
 
 def rows(tools: Tools) -> Iterator[Row]:

@@ -13,6 +13,8 @@ use crate::{Endpoint, overhead, spelling, units};
 
 /// The most CPUs that an affinity mask holds.
 const MAX_CPUS: usize = 1024;
+/// The most workers that flows can be spread over.
+const MAX_INSPECTORS: usize = 256;
 
 const KEYS: Keys<14> = Keys {
     table: "[link]",
@@ -200,7 +202,7 @@ impl LinkDraft {
                 let ways = Wait::ALL.map(|wait| (wait.name(), wait));
                 link.wait = value.parse(|text| spelling::choose("way to wait", text, &ways))?;
             }
-            "inspectors" => link.inspectors = Some(value.integer(Settings::THREADS)?),
+            "inspectors" => link.inspectors = Some(value.integer(1..=MAX_INSPECTORS)?),
             "threads" => link.threads = Some(value.integer(Settings::THREADS)?),
             "cpus" => link.cpus = Some(cpus(value)?),
             _ => self.inherited.set(key, value)?,

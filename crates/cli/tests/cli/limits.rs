@@ -85,6 +85,7 @@ fn values_out_of_range() {
         ),
         ("overhead = 257".into(), "from -64 to 256"),
         ("latency = '101ms'".into(), "to 100ms"),
+        ("inspectors = 257".into(), "from 1 to 256"),
         ("threads = 1025".into(), "from 1 to 1024"),
         ("cpus = '0-99999999999'".into(), "below 1024"),
         ("egress = 'sixteen-letters!'".into(), "15"),

@@ -199,7 +199,7 @@ fn limits_are_stated_and_held() {
     assert!(
         refusal(&format!("class = {}", "[".repeat(100_000)))
             .message
-            .contains("not valid TOML")
+            .contains("nest more than 16 deep")
     );
 }
 
