@@ -86,8 +86,8 @@ def files(desk: Desk) -> Iterator[Row]:
     for name in commands:
         shallow, deep = cost(name, desk.tree(MANY)), cost(name, desk.tree(MANY, 16))
         yield row(f"{name}, {MANY:,} in 16 levels, twice the classes", deep, "3 levels", shallow, 2)
-        if name != "check":
-            yield grown(name, cost(name, desk.tree(MOST)), shallow)
+    # At this size `which` costs what `check` does, which the group `subscribers` times.
+    yield grown("bounds", cost("bounds", desk.tree(MOST)), cost("bounds", desk.tree(MANY)))
 
     for write in (libreqos_files, tc_files):
         command = desk.fairwire("import", *write(desk.folder, PEERED))
@@ -127,6 +127,9 @@ def captures(desk: Desk) -> Iterator[Row]:
         yield row(f"simulate, 2 GB, {shape}", ours, "tcpdump -r", read)
     plotted = simulate(desk.tree(MANY), large, "--plot", out)
     yield row(f"simulate --plot, 2 GB, {MANY:,} subscribers", plotted, "no plot", plain)
+    # In a virtual machine the first to use fresh pages pays for them, so neither is to be that one.
+    copy(large, out)
+    out.unlink()
     written = simulate(desk.tree(1, 1), large, "--write", out)
     out.unlink()
     yield row("simulate --write, 2 GB, 1 subscriber", written, "tcpdump -r -w", copy(large, out))
