@@ -68,7 +68,7 @@ impl Cache {
     #[inline(never)]
     fn give_back(&mut self, shelf: usize, count: usize) {
         let coldest = self.free[shelf].drain(..count);
-        self.pool.depot.give(coldest.map(Frame::release));
+        self.pool.depot.give(shelf, coldest);
     }
 }
 

@@ -2,10 +2,10 @@
 #![allow(unsafe_code)]
 
 use std::cell::UnsafeCell;
-use std::io;
 use std::ptr::NonNull;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::{io, mem};
 
 use memmap2::{MmapOptions, MmapRaw};
 
@@ -22,8 +22,9 @@ pub(crate) struct Depot {
 
 #[derive(Default)]
 struct Stock {
-    /// Handles of buffers that came back. The last is the warmest, and goes out first.
-    free: [Vec<u32>; SHELVES],
+    /// Buffers that came back. The last is the warmest, and goes out first. They move as frames,
+    /// so that a batch takes no look at their descriptors.
+    free: [Vec<Frame>; SHELVES],
     /// How many of each shelf's buffers have ever gone out. The rest are untouched memory.
     used: [usize; SHELVES],
     out: usize,
@@ -99,16 +100,18 @@ impl Depot {
     /// Moves up to a batch of a shelf's buffers into `frames`.
     pub fn take(self: &Arc<Self>, shelf: usize, frames: &mut Vec<Frame>) {
         let mut stock = self.stock();
-        for _ in 0..batch(shelf) {
-            let slot = match stock.free[shelf].pop() {
-                Some(handle) => self.slot(handle as usize),
-                None => self.first_use(shelf, &mut stock.used[shelf]),
-            };
-            let Some(slot) = slot else { break };
-            stock.out += 1;
-            stock.keep_alive.get_or_insert_with(|| Arc::clone(self));
-            // SAFETY: the buffer was free or new, so it has no other owner.
+        let before = frames.len();
+        let warmest = stock.free[shelf].len().saturating_sub(batch(shelf));
+        frames.extend(stock.free[shelf].drain(warmest..));
+        while frames.len() - before < batch(shelf)
+            && let Some(slot) = self.first_use(shelf, &mut stock.used[shelf])
+        {
+            // SAFETY: the buffer is new, so it has no other owner.
             frames.push(unsafe { Frame::own(slot) });
+        }
+        stock.out += frames.len() - before;
+        if stock.out > 0 {
+            stock.keep_alive.get_or_insert_with(|| Arc::clone(self));
         }
     }
 
@@ -138,22 +141,28 @@ impl Depot {
         Some(slot)
     }
 
-    /// Takes back buffers as (shelf, handle).
-    pub fn give(self: &Arc<Self>, buffers: impl Iterator<Item = (usize, u32)>) {
+    /// Takes back buffers of one of its shelves.
+    pub fn give(self: &Arc<Self>, shelf: usize, frames: impl ExactSizeIterator<Item = Frame>) {
         let mut stock = self.stock();
-        for (shelf, handle) in buffers {
-            stock.free[shelf].push(handle);
-            stock.out -= 1;
-        }
+        stock.out -= frames.len();
+        stock.free[shelf].extend(frames);
         stock.let_go();
     }
 
     /// Stops counting a frame as out, and never hands out its buffer again.
     pub fn write_off(self: &Arc<Self>, frame: Frame) {
-        frame.release();
+        mem::forget(frame);
         let mut stock = self.stock();
         stock.out -= 1;
         stock.let_go();
+    }
+}
+
+impl Drop for Stock {
+    fn drop(&mut self) {
+        // A frame that is dropped would come back here.
+        let free = self.free.iter_mut().flat_map(|shelf| shelf.drain(..));
+        free.for_each(mem::forget);
     }
 }
 

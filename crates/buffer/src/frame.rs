@@ -2,12 +2,11 @@
 #![allow(unsafe_code)]
 
 use std::cell::UnsafeCell;
-use std::mem::ManuallyDrop;
 use std::ops::{Deref, DerefMut};
 use std::ptr::NonNull;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
-use std::{fmt, iter, slice};
+use std::{fmt, iter, mem, slice};
 
 use crate::Offload;
 use crate::depot::Depot;
@@ -62,7 +61,8 @@ unsafe impl Sync for Frame {}
 impl Frame {
     /// # Safety
     ///
-    /// The slot's descriptor is written, its depot counts it as out, and nothing else owns it.
+    /// The slot's descriptor is written, and nothing else owns it. Before the frame leaves the
+    /// depot, that counts it as out.
     #[inline]
     pub(crate) unsafe fn own(slot: NonNull<Slot>) -> Self {
         Self(slot)
@@ -96,13 +96,6 @@ impl Frame {
         descriptor.origin = Origin::default();
     }
 
-    /// Gives up the buffer without freeing it: its shelf and handle.
-    #[inline]
-    pub(crate) fn release(self) -> (usize, u32) {
-        let frame = ManuallyDrop::new(self);
-        (frame.descriptor().shelf.into(), frame.descriptor().handle)
-    }
-
     /// Parks the frame until [`Pool::claim`](crate::Pool::claim) is called with the result.
     #[inline]
     #[must_use = "a frame that is never claimed is never freed"]
@@ -112,8 +105,8 @@ impl Frame {
 
     #[inline]
     pub(crate) fn park(self, keeper: u32) -> u32 {
-        let slot = self.0;
-        let (_, handle) = self.release();
+        let (slot, handle) = (self.0, self.descriptor().handle);
+        mem::forget(self);
         // SAFETY: the buffer still counts as out, so the depot lives.
         unsafe { slot.as_ref() }
             .keeper
@@ -205,18 +198,14 @@ impl DerefMut for Frame {
 
 impl Drop for Frame {
     fn drop(&mut self) {
-        let &Descriptor {
-            depot,
-            shelf,
-            handle,
-            ..
-        } = self.descriptor();
+        let &Descriptor { depot, shelf, .. } = self.descriptor();
         // SAFETY: the pointer came from an `Arc`, which holds itself while this frame is out.
         let depot = unsafe {
             Arc::increment_strong_count(depot);
             Arc::from_raw(depot)
         };
-        depot.give(iter::once((shelf.into(), handle)));
+        // The buffer lives on in a frame that the depot keeps.
+        depot.give(shelf.into(), iter::once(Self(self.0)));
     }
 }
 

@@ -176,20 +176,23 @@ impl Ring {
         let slot = self.slot(count);
         let flags = if descriptor.is_chained { CHAINED } else { 0 };
         slot.flags.store(flags, Relaxed);
-        slot.region.store(descriptor.region, Relaxed);
         slot.len.store(descriptor.len, Relaxed);
-        slot.offset.store(descriptor.offset, Relaxed);
+        // Only a client chooses buffers.
+        if !self.is_server {
+            slot.region.store(descriptor.region, Relaxed);
+            slot.offset.store(descriptor.offset, Relaxed);
+        }
     }
 
     #[inline]
-    fn buffer(&self, descriptor: Descriptor, len: usize) -> Option<*mut u8> {
-        (self.regions.get(usize::from(descriptor.region))?).start_of(descriptor.offset, len)
+    fn buffer(&self, region: u16, offset: u32, len: usize) -> Option<*mut u8> {
+        (self.regions.get(usize::from(region))?).start_of(offset, len)
     }
 
     /// Fills `bytes` from the start of a buffer; `None` if that is out of bounds.
     #[inline]
     pub fn read(&self, descriptor: Descriptor, bytes: &mut [u8]) -> Option<()> {
-        let from = self.buffer(descriptor, bytes.len())?;
+        let from = self.buffer(descriptor.region, descriptor.offset, bytes.len())?;
         // SAFETY: the source is mapped, and `bytes` is private. A race can only garble the copy.
         unsafe { copy(from, bytes.as_mut_ptr(), bytes.len()) };
         Some(())
@@ -198,7 +201,7 @@ impl Ring {
     /// Copies `bytes` to the start of a buffer; `None` if that is out of bounds.
     #[inline]
     pub fn write(&self, descriptor: Descriptor, bytes: &[u8]) -> Option<()> {
-        let to = self.buffer(descriptor, bytes.len())?;
+        let to = self.buffer(descriptor.region, descriptor.offset, bytes.len())?;
         // SAFETY: as in `read`.
         unsafe { copy(bytes.as_ptr(), to, bytes.len()) };
         Some(())
@@ -210,10 +213,11 @@ impl Ring {
         prefetch(self.slot(count), to_write);
     }
 
-    /// Starts fetching the first bytes of a buffer.
+    /// Starts fetching the first bytes of a slot's buffer.
     #[inline]
-    pub fn fetch_buffer(&self, descriptor: Descriptor, to_write: bool) {
-        if let Some(start) = self.buffer(descriptor, 0) {
+    pub fn fetch_buffer(&self, count: u16, to_write: bool) {
+        let Slot { region, offset, .. } = self.slot(count);
+        if let Some(start) = self.buffer(region.load(Relaxed), offset.load(Relaxed), 0) {
             prefetch(start, to_write);
         }
     }

@@ -15,6 +15,7 @@ mod send;
 mod socket;
 #[cfg(test)]
 mod tests;
+mod window;
 
 use std::io;
 use std::mem::MaybeUninit;
@@ -39,9 +40,6 @@ use crate::{Error, Losses, Port};
 
 const LONGEST_FRAME: usize = u16::MAX as usize;
 const MOST_QUEUES: u16 = 256;
-
-/// How many slots ahead to fetch from the peer's core, so that the misses overlap.
-const AHEAD: u16 = 32;
 
 const MISCOUNTED: Fault = "a ring's count went backwards, or too far";
 const OUT_OF_BOUNDS: Fault = "a buffer is out of bounds";

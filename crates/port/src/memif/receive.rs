@@ -7,20 +7,17 @@ use fairwire_buffer::{Cache, Frame};
 
 use super::channel::{Channel, Fault};
 use super::handshake::Track;
-use super::memory::Descriptor;
-use super::{AHEAD, LONGEST_FRAME, MISCOUNTED, OUT_OF_BOUNDS};
+use super::window::Window;
+use super::{LONGEST_FRAME, MISCOUNTED, OUT_OF_BOUNDS};
 use crate::port::SHORTEST_FRAME;
 
-/// Counts of slots wrap. In order: `returned`, `cursor`, `fetched`, `limit`.
 pub(super) struct Receiver {
     pub track: Track,
     pub channel: Arc<Channel>,
     /// The peer has been given back the slots before this.
     returned: u16,
-    cursor: u16,
-    fetched: u16,
-    /// The peer's count when it was last read, which costs a trip to its core.
-    limit: u16,
+    /// The filled slots.
+    window: Window,
     is_armed: bool,
     /// The parts of a frame that spans slots.
     gathered: Vec<u8>,
@@ -34,9 +31,7 @@ impl Receiver {
             returned: track.ring.slots().wrapping_neg(),
             track,
             channel,
-            cursor: 0,
-            fetched: 0,
-            limit: 0,
+            window: Window::default(),
             is_armed: true,
             gathered: Vec::new(),
         };
@@ -45,11 +40,11 @@ impl Receiver {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.cursor == self.track.ring.theirs()
+        self.window.cursor == self.track.ring.theirs()
     }
 
     pub fn unread(&self) -> u64 {
-        let unread = self.track.ring.theirs().wrapping_sub(self.cursor);
+        let unread = self.track.ring.theirs().wrapping_sub(self.window.cursor);
         unread.min(self.track.ring.slots()).into()
     }
 
@@ -73,9 +68,9 @@ impl Receiver {
         max: usize,
         lost: &mut u64,
     ) -> Result<(), Fault> {
-        if usize::from(self.limit.wrapping_sub(self.cursor)) < max {
+        if usize::from(self.window.len()) < max {
             self.look()?;
-            if self.cursor == self.limit {
+            if self.window.len() == 0 {
                 return Ok(());
             }
         }
@@ -83,29 +78,20 @@ impl Receiver {
             self.is_armed = false;
             self.track.ring.ask_for_waking(false);
         }
-        for _ in 0..max {
-            if self.cursor == self.limit {
+        let mut left = max;
+        loop {
+            left -= self.receive_whole(cache, frames, left);
+            if left == 0 || self.window.len() == 0 {
                 break;
             }
-            self.fetch_ahead();
-            let descriptor = self.next();
-            let frame = match descriptor.len as usize {
-                len @ SHORTEST_FRAME..=LONGEST_FRAME if !descriptor.is_chained => {
-                    let mut frame = cache.alloc(len);
-                    if let Some(frame) = &mut frame {
-                        (self.track.ring.read(descriptor, frame)).ok_or(OUT_OF_BOUNDS)?;
-                    }
-                    frame
-                }
-                _ => self.gather(descriptor, cache)?,
-            };
-            match frame {
+            match self.gather(cache)? {
                 Some(frame) => frames.push(frame),
                 None => *lost += 1,
             }
+            left -= 1;
         }
-        let held = self.cursor.wrapping_sub(self.returned);
-        if self.cursor == self.limit || held >= self.track.ring.slots() / 8 {
+        let held = self.window.cursor.wrapping_sub(self.returned);
+        if self.window.len() == 0 || held >= self.track.ring.slots() / 8 {
             self.give_back();
         }
         Ok(())
@@ -114,37 +100,45 @@ impl Receiver {
     fn look(&mut self) -> Result<(), Fault> {
         let limit = self.track.ring.theirs();
         let most = self.returned.wrapping_add(self.track.ring.slots());
-        if limit.wrapping_sub(self.limit) > most.wrapping_sub(self.limit) {
+        if limit.wrapping_sub(self.window.limit) > most.wrapping_sub(self.window.limit) {
             return Err(MISCOUNTED);
         }
-        self.limit = limit;
+        self.window.limit = limit;
         Ok(())
     }
 
-    #[inline]
-    fn next(&mut self) -> Descriptor {
-        let descriptor = self.track.ring.descriptor(self.cursor);
-        self.cursor = self.cursor.wrapping_add(1);
-        descriptor
-    }
-
-    #[inline]
-    fn fetch_ahead(&mut self) {
-        let ring = &self.track.ring;
-        while self.fetched != self.limit && self.fetched.wrapping_sub(self.cursor) < AHEAD {
-            if self.limit.wrapping_sub(self.fetched) > AHEAD {
-                ring.fetch_slot(self.fetched.wrapping_add(AHEAD), false);
+    /// Takes up to `max` frames while each is in one good buffer, and returns how many.
+    #[inline(never)]
+    fn receive_whole(&mut self, cache: &mut Cache, frames: &mut Vec<Frame>, max: usize) -> usize {
+        let (ring, mut window) = (&self.track.ring, self.window);
+        window.prime(ring, false);
+        for _ in 0..max.min(window.len().into()) {
+            let descriptor = ring.descriptor(window.cursor);
+            let len = descriptor.len as usize;
+            if descriptor.is_chained || !(SHORTEST_FRAME..=LONGEST_FRAME).contains(&len) {
+                break;
             }
-            ring.fetch_buffer(ring.descriptor(self.fetched), false);
-            self.fetched = self.fetched.wrapping_add(1);
+            let Some(mut frame) = cache.alloc(len) else {
+                break;
+            };
+            if ring.read(descriptor, &mut frame).is_none() {
+                break;
+            }
+            frames.push(frame);
+            window.step(ring, false);
         }
+        let taken = window.cursor.wrapping_sub(self.window.cursor);
+        self.window = window;
+        taken.into()
     }
 
-    /// The frame that starts with `part`, if it is of a length that frames have.
+    /// The frame at the cursor, if it is of a length that frames have, and the pool has room.
     #[cold]
-    fn gather(&mut self, mut part: Descriptor, cache: &mut Cache) -> Result<Option<Frame>, Fault> {
+    fn gather(&mut self, cache: &mut Cache) -> Result<Option<Frame>, Fault> {
         let mut len = 0usize;
         loop {
+            let part = self.track.ring.descriptor(self.window.cursor);
+            self.window.step(&self.track.ring, false);
             let start = len;
             len = len.saturating_add(part.len as usize);
             if len <= LONGEST_FRAME {
@@ -155,25 +149,23 @@ impl Receiver {
                 let is_frame = (SHORTEST_FRAME..=LONGEST_FRAME).contains(&len);
                 return Ok(is_frame.then(|| cache.copy(&self.gathered)).flatten());
             }
-            if self.cursor == self.limit {
+            if self.window.len() == 0 {
                 return Err("a frame's last buffer is missing");
             }
-            self.fetch_ahead();
-            part = self.next();
         }
     }
 
     /// A server says how far it has read. A client offers the same buffers again, empty.
     fn give_back(&mut self) {
         let ring = &self.track.ring;
-        while self.returned != self.cursor
+        while self.returned != self.window.cursor
             && let Some(empty) = self.track.own_buffer(self.returned)
         {
             ring.describe(self.returned, empty);
             self.returned = self.returned.wrapping_add(1);
         }
-        self.returned = self.cursor;
+        self.returned = self.window.cursor;
         let offered = self.track.buffers.map_or(0, |_| ring.slots());
-        ring.publish(self.cursor.wrapping_add(offered));
+        ring.publish(self.window.cursor.wrapping_add(offered));
     }
 }

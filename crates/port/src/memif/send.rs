@@ -8,16 +8,14 @@ use fairwire_buffer::Frame;
 use super::channel::{Channel, Fault};
 use super::handshake::Track;
 use super::memory::Descriptor;
-use super::{AHEAD, LONGEST_FRAME, MISCOUNTED, OUT_OF_BOUNDS};
+use super::window::{AHEAD, Window};
+use super::{LONGEST_FRAME, MISCOUNTED, OUT_OF_BOUNDS};
 
-/// Counts of slots wrap. In order: `cursor`, `fetched`, `limit`.
 pub(super) struct Sender {
     track: Track,
     pub channel: Arc<Channel>,
-    cursor: u16,
-    fetched: u16,
-    /// Where the empty slots ended when the peer's count was last read.
-    limit: u16,
+    /// The empty slots.
+    window: Window,
 }
 
 enum Outcome {
@@ -31,38 +29,30 @@ impl Sender {
         Self {
             track,
             channel,
-            cursor: 0,
-            fetched: 0,
-            limit: 0,
+            window: Window::default(),
         }
     }
 
     /// Sends frames from the front, or adds them to `lost`, and returns how many.
     pub fn send(&mut self, frames: &[Frame], lost: &mut u64) -> Result<usize, Fault> {
-        let (start, mut taken) = (self.cursor, 0);
-        if usize::from(self.room()) < frames.len() + usize::from(AHEAD) {
+        let (start, mut taken) = (self.window.cursor, 0);
+        if usize::from(self.window.len()) < frames.len() + usize::from(AHEAD) {
             self.look()?;
         }
-        for frame in frames {
-            if self.room() == 0 {
+        loop {
+            taken += self.send_whole(&frames[taken..])?;
+            let Some(long) = frames.get(taken).filter(|_| self.window.len() > 0) else {
                 break;
-            }
-            self.fetch_ahead();
-            let buffer = self.buffer(self.cursor);
-            if frame.len() <= LONGEST_FRAME.min(buffer.len as usize) {
-                self.fill(self.cursor, buffer, frame, false)?;
-                self.cursor = self.cursor.wrapping_add(1);
-            } else {
-                match self.scatter(frame)? {
-                    Outcome::Sent => {}
-                    Outcome::NoRoom => break,
-                    Outcome::TooLong => *lost += 1,
-                }
+            };
+            match self.scatter(long)? {
+                Outcome::Sent => {}
+                Outcome::NoRoom => break,
+                Outcome::TooLong => *lost += 1,
             }
             taken += 1;
         }
-        if self.cursor != start {
-            self.track.ring.publish(self.cursor);
+        if self.window.cursor != start {
+            self.track.ring.publish(self.window.cursor);
             // Pairs with the receiver's fence: it sees the frames, or this side sees its flag.
             fence(Ordering::SeqCst);
             if self.track.ring.wants_waking() {
@@ -72,9 +62,22 @@ impl Sender {
         Ok(taken)
     }
 
-    #[inline]
-    fn room(&self) -> u16 {
-        self.limit.wrapping_sub(self.cursor)
+    /// Sends frames from the front while each has a buffer that holds it, and returns how many.
+    #[inline(never)]
+    fn send_whole(&mut self, frames: &[Frame]) -> Result<usize, Fault> {
+        let (ring, mut window) = (&self.track.ring, self.window);
+        window.prime(ring, true);
+        for frame in &frames[..frames.len().min(window.len().into())] {
+            let buffer = self.buffer(window.cursor);
+            if frame.len() > LONGEST_FRAME.min(buffer.len as usize) {
+                break;
+            }
+            self.fill(window.cursor, buffer, frame, false)?;
+            window.step(ring, true);
+        }
+        let sent = window.cursor.wrapping_sub(self.window.cursor);
+        self.window = window;
+        Ok(sent.into())
     }
 
     fn look(&mut self) -> Result<(), Fault> {
@@ -82,28 +85,16 @@ impl Sender {
         // A client may run a ringful ahead of the server; a server has what it was offered.
         let lead = self.track.buffers.map_or(0, |_| ring.slots());
         let limit = ring.theirs().wrapping_add(lead);
-        if !(self.room()..=ring.slots()).contains(&limit.wrapping_sub(self.cursor)) {
+        if !(self.window.len()..=ring.slots()).contains(&limit.wrapping_sub(self.window.cursor)) {
             return Err(MISCOUNTED);
         }
-        self.limit = limit;
+        self.window.limit = limit;
         Ok(())
     }
 
     #[inline]
     fn buffer(&self, count: u16) -> Descriptor {
         (self.track.own_buffer(count)).unwrap_or_else(|| self.track.ring.descriptor(count))
-    }
-
-    #[inline]
-    fn fetch_ahead(&mut self) {
-        let ring = &self.track.ring;
-        while self.fetched != self.limit && self.fetched.wrapping_sub(self.cursor) < AHEAD {
-            if self.limit.wrapping_sub(self.fetched) > AHEAD {
-                ring.fetch_slot(self.fetched.wrapping_add(AHEAD), true);
-            }
-            ring.fetch_buffer(self.buffer(self.fetched), true);
-            self.fetched = self.fetched.wrapping_add(1);
-        }
     }
 
     #[inline]
@@ -126,8 +117,8 @@ impl Sender {
             return Ok(Outcome::TooLong);
         }
         self.look()?;
-        for used in 0..self.room() {
-            let count = self.cursor.wrapping_add(used);
+        for used in 0..self.window.len() {
+            let count = self.window.cursor.wrapping_add(used);
             let buffer = self.buffer(count);
             if buffer.len == 0 {
                 return Err("a buffer has no room");
@@ -136,12 +127,11 @@ impl Sender {
             self.fill(count, buffer, part, !later.is_empty())?;
             rest = later;
             if rest.is_empty() {
-                self.cursor = count.wrapping_add(1);
-                self.fetched = self.cursor;
+                (0..=used).for_each(|_| self.window.step(&self.track.ring, true));
                 return Ok(Outcome::Sent);
             }
         }
-        Ok(match self.room() == self.track.ring.slots() {
+        Ok(match self.window.len() == self.track.ring.slots() {
             true => Outcome::TooLong,
             false => Outcome::NoRoom,
         })
