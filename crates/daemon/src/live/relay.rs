@@ -25,6 +25,10 @@ const BURST: usize = 32;
 const RECEIVE_FRAMES: usize = 256;
 const RECEIVE_BYTES: usize = 1 << 20;
 
+/// Sending this many bytes takes about a vacation, so more will have come by then. A sleep on top
+/// would leave TCP waiting while a core is idle.
+const BULK: usize = 200 << 10;
+
 /// How soon to try again after a port refused frames, in nanoseconds.
 const RETRY: u64 = 20_000;
 
@@ -160,7 +164,7 @@ impl Leg {
         }
         Ok(Polled {
             packets,
-            more: false,
+            more: bytes >= BULK,
         })
     }
 
