@@ -24,6 +24,9 @@ pub fn reduce(config: &Config, file: &Path) {
 fn needs(config: &Config, file: &Path) -> io::Result<Set> {
     // Under sudo, the file is often in a home that root enters only by a capability.
     let mut needs = unless_permitted(file, Access::READ_OK, Set::DAC_READ_SEARCH)?;
+    if fairwire_daemon::live::reload_wants_nice(config) {
+        needs |= Set::SYS_NICE;
+    }
     if config.link.egress.is_some() {
         needs |= Set::NET_ADMIN;
     }

@@ -21,4 +21,4 @@ mod shaper;
 pub use endpoint::Opener;
 pub use error::Error;
 pub use plan::pool;
-pub use shaper::{Aside, Prepared, RollCall, Shaper, Totals};
+pub use shaper::{Aside, Prepared, RollCall, Shaper, Totals, reload_wants_nice};

@@ -1,6 +1,7 @@
 //! Starting, watching and stopping the pipeline.
 
 mod aside;
+mod deference;
 mod guests;
 mod reload;
 mod survey;
@@ -15,6 +16,7 @@ use fairwire_port::{Heartbeat, Losses, Port};
 use fairwire_sched::ClassId;
 
 pub use aside::Aside;
+pub use deference::reload_wants_nice;
 pub use reload::Prepared;
 pub use survey::RollCall;
 

@@ -9,18 +9,22 @@ use std::time::Duration;
 use fairwire_metronome::{allowed_cpus, pin};
 
 use super::Shaper;
+use super::deference::Deference;
 
 /// How long to wait for the relays to say where they are.
 const WAITS: usize = 20;
 const WAIT: Duration = Duration::from_micros(100);
 
-/// Gives the calling thread its CPUs back when it is dropped.
+/// Gives the calling thread its CPUs and its policy back when it is dropped.
 #[must_use]
-pub struct Aside(Vec<usize>);
+pub struct Aside {
+    allowed: Vec<usize>,
+    _deference: Option<Deference>,
+}
 
 impl Shaper {
     /// Moves the calling thread off the relays' CPUs, the busiest first, while it has others.
-    /// A thread that it starts meanwhile would stay off them.
+    /// A thread that it starts meanwhile would stay off them, and might be left deferring to all others.
     pub fn step_aside(&self) -> Aside {
         let allowed = allowed_cpus().unwrap_or_default();
         let calls = Vec::from_iter(self.bells.iter().map(|bell| (bell, bell.ring())));
@@ -38,12 +42,17 @@ impl Shaper {
         }
         // Where that is refused, the work only disturbs forwarding more.
         let _ = pin(&cpus);
-        Aside(allowed)
+        let defer = || Deference::begin(self.leaves.len());
+        let has_moved = cpus.len() < allowed.len();
+        Aside {
+            allowed,
+            _deference: has_moved.then(defer).flatten(),
+        }
     }
 }
 
 impl Drop for Aside {
     fn drop(&mut self) {
-        let _ = pin(&self.0);
+        let _ = pin(&self.allowed);
     }
 }
