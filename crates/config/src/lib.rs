@@ -115,7 +115,7 @@ impl Config {
 
         let ruleset = rules.place(&layout);
         let Layout { names, control, .. } = layout;
-        let classifiers = ruleset.compile();
+        let classifiers = ruleset.compile().map_err(|it| rules.refuse(it))?;
         warnings.of_rules(ruleset.flaws(&classifiers), &rules.sites, &names, source);
         Ok(Self {
             link,

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use fairwire_packet::{Branch, MAX_RULES, Prefix, Rule, RuleList, Ruleset};
+use fairwire_packet::{Branch, Crowded, MAX_RULES, MAX_TESTS, Prefix, Rule, RuleList, Ruleset};
 use fairwire_sched::ClassId;
 
 use crate::fields;
@@ -70,6 +70,14 @@ pub(crate) struct Rules {
 }
 
 impl Rules {
+    pub fn refuse(&self, Crowded { rule }: Crowded) -> Problem {
+        let message = format!(
+            "with this rule, a packet would have to try more than {MAX_TESTS} in turn: \
+             use fewer ranges of ports that overlap, or fewer masks, among siblings"
+        );
+        Problem::new(self.sites[rule].span.start, message)
+    }
+
     pub fn read(
         &mut self,
         class: u32,

@@ -50,7 +50,7 @@ impl Parser {
     /// Writes the summary where it is wanted: copying one that was just written stalls.
     #[inline(always)]
     pub(crate) fn parse_into(&mut self, frame: &[u8], summary: &mut Summary) {
-        summary.read(frame, self.framing);
+        *summary = Summary::parse(frame, self.framing);
         if summary.has(flag::FRAGMENT) {
             self.rejoin(summary);
         }

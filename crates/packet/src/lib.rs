@@ -35,8 +35,8 @@ mod wire;
 
 pub use app::App;
 pub use classify::{
-    Branch, Classifier, Direction, Flaw, Host, HostPattern, Label, MAX_RULES, Mark, Ports, Prefix,
-    Rule, RuleList, Ruleset, Vlan,
+    Branch, Classifier, Crowded, Direction, Flaw, Host, HostPattern, Label, MAX_RULES, MAX_TESTS,
+    Mark, Ports, Prefix, Rule, RuleList, Ruleset, Vlan,
 };
 pub use datagram::Fragment;
 pub use ecn::mark_congestion;

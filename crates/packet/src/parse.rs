@@ -26,20 +26,14 @@ pub enum Framing {
 
 impl Summary {
     /// Reads one frame by itself. Use a [`Parser`](crate::Parser) to give fragments their ports.
-    #[inline]
+    #[inline(always)]
     pub fn parse(frame: &[u8], framing: Framing) -> Self {
         let mut summary = Self::default();
-        summary.read(frame, framing);
-        summary
-    }
-
-    #[inline(always)]
-    pub(crate) fn read(&mut self, frame: &[u8], framing: Framing) {
-        *self = Self::default();
         match framing {
-            Framing::Ethernet => self.ethernet(frame),
-            Framing::Ip => self.ip(frame, 0),
+            Framing::Ethernet => summary.ethernet(frame),
+            Framing::Ip => summary.ip(frame, 0),
         };
+        summary
     }
 
     #[inline(always)]
@@ -50,7 +44,11 @@ impl Summary {
         self.set(flag::MAC);
         let mut at = 14;
         if !matches!(kind, ether_type::IPV4 | ether_type::IPV6) {
-            (kind, at) = self.find_ip(frame, kind)?;
+            // The call gets a summary of its own, so that this one can stay in registers.
+            let mut between = Self::default();
+            let found = between.find_ip(frame, kind);
+            self.words[word::SHARED] |= between.words[word::SHARED];
+            (kind, at) = found?;
         }
         match kind {
             ether_type::IPV4 => self.ipv4(frame, at),
@@ -59,6 +57,7 @@ impl Summary {
     }
 
     /// Steps over whatever lies between Ethernet and IP, to IP's type and offset.
+    #[inline(never)]
     fn find_ip(&mut self, frame: &[u8], mut kind: u16) -> Option<(u16, usize)> {
         let mut at = 14;
         for _ in 0..MAX_HEADERS {

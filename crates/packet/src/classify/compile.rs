@@ -9,6 +9,16 @@ use super::{Direction, Ruleset};
 /// Fewer tests of one shape than this are faster one by one than in a table.
 const SMALLEST_TABLE: usize = 3;
 
+/// The most tests and tables that a packet may have to try in turn, at one step.
+pub const MAX_TESTS: usize = 2048;
+
+/// More than [`MAX_TESTS`] rules compete, and differ in a way that no table can look up.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Crowded {
+    /// The index of the first rule past the limit.
+    pub rule: usize,
+}
+
 /// The rules that compete with each other: those of the nearest classes with rules below `class`.
 pub(super) struct Level<'a> {
     /// `None` at the root.
@@ -59,11 +69,12 @@ impl<'a> Levels<'a> {
     }
 }
 
-pub(super) fn index(ruleset: &Ruleset, direction: Direction) -> Index {
+pub(super) fn index(ruleset: &Ruleset, direction: Direction) -> Result<Index, Crowded> {
     let leaf = |leaf| Next::new(Step::Leaf(leaf));
     let mut compiler = Compiler {
         ruleset,
         index: Index::default(),
+        crowded: None,
         targets: ruleset
             .classes
             .iter()
@@ -82,7 +93,7 @@ pub(super) fn index(ruleset: &Ruleset, direction: Direction) -> Index {
         compiler.targets[class as usize] = Next::new(Step::Level(node));
     }
     compiler.index.root = compiler.level(root, direction, leaf(ruleset.default));
-    compiler.index
+    compiler.crowded.map_or(Ok(compiler.index), Err)
 }
 
 /// A variant of a rule, at one of its tests.
@@ -97,6 +108,7 @@ struct Candidate {
 struct Compiler<'a> {
     ruleset: &'a Ruleset,
     index: Index,
+    crowded: Option<Crowded>,
     /// Where a packet goes on from each class.
     targets: Vec<Next>,
 }
@@ -168,6 +180,10 @@ impl<'a> Compiler<'a> {
 
     fn node(&mut self, mut groups: Vec<Group>) -> u32 {
         groups.sort_unstable_by_key(|group| Reverse(group.rank));
+        if let Some(rule) = groups.get(MAX_TESTS).and_then(|group| group.rank.rule()) {
+            let rule = rule as usize;
+            self.crowded.get_or_insert(Crowded { rule });
+        }
         if let Some(group) = groups.last_mut() {
             group.last = true;
         }

@@ -4,15 +4,10 @@
 //! tests of one shape. A test that holds leads to a leaf, to the next level of the class tree, or
 //! to a node with the remaining tests of the rules that share it.
 
-use prefetch_index::prefetch_index;
-
 use super::Label;
 use super::variant::{Rank, Shape};
 use crate::flow::{GOLDEN, fold};
 use crate::summary::{Summary, word};
-
-/// An index up to this size is not worth prefetching.
-const CACHED_BYTES: usize = 32 << 10;
 
 /// Where a test that holds leads.
 pub(super) enum Step {
@@ -79,7 +74,7 @@ pub(super) struct Group {
     width: u32,
     /// The word to read, as it is and with the ends swapped.
     word: [u8; 2],
-    needs: u8,
+    pub needs: u8,
     pub last: bool,
 }
 
@@ -99,8 +94,23 @@ impl Group {
         }
     }
 
+    /// The outcome of a single test.
     #[inline]
-    fn home(&self, key: u64) -> usize {
+    pub fn hit(&self) -> Hit {
+        Hit {
+            rank: self.rank,
+            next: Next(self.target),
+        }
+    }
+
+    #[inline]
+    pub fn is_table(&self) -> bool {
+        self.width != 0
+    }
+
+    /// The first slot of a table to try for a key.
+    #[inline]
+    pub fn home(&self, key: u64) -> usize {
         let hash = fold(key ^ GOLDEN, GOLDEN).wrapping_mul(GOLDEN) >> 32;
         self.target as usize + ((hash * u64::from(self.width)) >> 32) as usize
     }
@@ -190,10 +200,6 @@ impl Index {
         })
     }
 
-    pub fn stays_in_cache(&self) -> bool {
-        size_of_val(&*self.groups) + size_of_val(&*self.slots) <= CACHED_BYTES
-    }
-
     #[inline]
     pub fn view(&self, mirrored: bool) -> View<'_> {
         View {
@@ -204,34 +210,11 @@ impl Index {
     }
 }
 
-/// Slots that a batch is about to read. Any past its capacity replace the first.
-pub(super) struct Wanted {
-    slots: [u32; Self::CAPACITY],
-    count: usize,
-}
-
-impl Wanted {
-    const CAPACITY: usize = 512;
-
-    pub fn new() -> Self {
-        Self {
-            slots: [0; Self::CAPACITY],
-            count: 0,
-        }
-    }
-
-    #[inline]
-    fn add(&mut self, slot: usize) {
-        self.slots[self.count % Self::CAPACITY] = slot as u32;
-        self.count += 1;
-    }
-}
-
 /// An index as one direction reads it.
 #[derive(Clone, Copy)]
 pub(super) struct View<'a> {
-    groups: &'a [Group],
-    slots: &'a [Slot],
+    pub groups: &'a [Group],
+    pub slots: &'a [Slot],
     mirrored: bool,
 }
 
@@ -242,56 +225,18 @@ impl View<'_> {
         self.improve(node, subject, Hit::default())
     }
 
-    /// Notes the slots that [`View::best`] may read, and returns a later place for it to start.
-    #[inline(always)]
-    pub fn approach(&self, node: u32, summary: &Summary, wanted: &mut Wanted) -> u32 {
-        let mut start = u32::MAX;
-        for (at, group) in (node..).zip(&self.groups[node as usize..]) {
-            if let Some(key) = self.key(group, summary) {
-                start = start.min(at);
-                if group.width != 0 {
-                    wanted.add(group.home(key));
-                } else if let Step::Node(node) = Next(group.target).step() {
-                    self.approach_within(node, summary, wanted);
-                } else {
-                    break;
-                }
-            }
-            if group.last {
-                break;
-            }
-        }
-        start
-    }
-
-    #[inline(never)]
-    fn approach_within(&self, node: u32, summary: &Summary, wanted: &mut Wanted) {
-        self.approach(node, summary, wanted);
-    }
-
-    /// A prefetch holds up all behind it until its page is found. Only in a loop this tight are
-    /// enough of them in flight for their page walks to overlap.
-    #[inline]
-    pub fn fetch(&self, wanted: &Wanted) {
-        for &slot in wanted.slots.iter().take(wanted.count) {
-            prefetch_index(self.slots, slot as usize);
-        }
-    }
-
     #[inline(always)]
     fn improve(&self, node: u32, subject: &impl Subject, mut best: Hit) -> Hit {
         for group in &self.groups[node as usize..] {
             if group.rank <= best.rank {
                 break;
             }
-            if let Some(key) = self.key(group, subject) {
-                let hit = self.probe(group, key);
-                if hit.rank > best.rank {
-                    best = match hit.next.step() {
-                        Step::Node(node) => self.improve_within(node, subject, best),
-                        _ => hit,
-                    };
-                }
+            if let (key, true) = self.test(group, subject) {
+                let hit = match group.is_table() {
+                    true => self.probe(group.home(key), key),
+                    false => group.hit(),
+                };
+                best = self.follow(hit, subject, best);
             }
             if group.last {
                 break;
@@ -300,32 +245,35 @@ impl View<'_> {
         best
     }
 
+    /// The better of `best` and what `hit` leads to at its level.
+    #[inline(always)]
+    pub fn follow(&self, hit: Hit, subject: &impl Subject, best: Hit) -> Hit {
+        match hit.next.step() {
+            _ if hit.rank <= best.rank => best,
+            Step::Node(node) => self.improve_within(node, subject, best),
+            _ => hit,
+        }
+    }
+
     /// The recursion, kept apart so that a level's own node is searched inline.
     #[inline(never)]
     fn improve_within(&self, node: u32, subject: &impl Subject, best: Hit) -> Hit {
         self.improve(node, subject, best)
     }
 
-    /// The subject's value for the group, if it is within the group's span.
+    /// The subject's value for the group, and whether it is within the group's span.
     #[inline(always)]
-    fn key(&self, group: &Group, subject: &impl Subject) -> Option<u64> {
+    pub fn test(&self, group: &Group, subject: &impl Subject) -> (u64, bool) {
         let word = group.word[usize::from(self.mirrored)];
         let (least, greatest) = subject.range(word.into(), group.mask);
         let within = |value: u64| value.wrapping_sub(group.low) <= group.span;
         let present = subject.present() & group.needs == group.needs;
-        let one_key = least == greatest || group.width == 0;
-        (present && within(least) && within(greatest) && one_key).then_some(least)
+        let one_key = least == greatest || !group.is_table();
+        (least, present & within(least) & within(greatest) & one_key)
     }
 
     #[inline(always)]
-    fn probe(&self, group: &Group, key: u64) -> Hit {
-        if group.width == 0 {
-            return Hit {
-                rank: group.rank,
-                next: Next(group.target),
-            };
-        }
-        let mut at = group.home(key);
+    pub fn probe(&self, mut at: usize, key: u64) -> Hit {
         while self.slots[at].key != key && self.slots[at].hit.rank != Rank::NONE {
             at += 1;
         }

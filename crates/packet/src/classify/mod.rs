@@ -4,8 +4,10 @@
 //! each end that its two-ended keys may match. `compile` merges the variants
 //! that compete at one level of the class tree into an `index`, where tests of one shape share a
 //! hash table. A packet therefore costs a probe for each shape in use, such as each prefix length,
-//! however many rules there are. `flaws` asks the same index which rules can never win.
+//! however many rules there are. `batch` searches for many packets at once, and `flaws` asks the
+//! same index which rules can never win.
 
+mod batch;
 mod compile;
 mod flaws;
 mod index;
@@ -19,8 +21,7 @@ use std::ops::Deref;
 use std::str::FromStr;
 use std::sync::Arc;
 
-use prefetch_index::prefetch_index;
-
+pub use compile::{Crowded, MAX_TESTS};
 pub use flaws::Flaw;
 pub use label::{Host, HostPattern, Label};
 pub use list::RuleList;
@@ -30,11 +31,12 @@ pub use variant::MAX_RULES;
 use crate::App;
 use crate::fragments::Parser;
 use crate::summary::Summary;
-use index::{Index, Step, Subject, View, Wanted};
+use batch::BATCH;
+use index::{Index, Step, Subject, View};
 use label::Labeller;
 
-/// How many packets' cache misses are overlapped.
-const BATCH: usize = 64;
+/// Fewer packets than this are faster one by one.
+const SMALLEST_BATCH: usize = 4;
 
 /// Which way a packet crosses the link.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -103,14 +105,16 @@ impl Ruleset {
     /// # Panics
     ///
     /// If a limit stated on a field is broken.
-    pub fn compile(&self) -> [Classifier; 2] {
-        let build = |direction| Classifier {
-            index: Arc::new(compile::index(self, direction)),
-            labeller: self.rules.labeller(),
-            reads_marks: self.rules.reads_marks,
-            mirrored: false,
+    pub fn compile(&self) -> Result<[Classifier; 2], Crowded> {
+        let build = |direction| {
+            Ok(Classifier {
+                index: Arc::new(compile::index(self, direction)?),
+                labeller: self.rules.labeller(),
+                reads_marks: self.rules.reads_marks,
+                mirrored: false,
+            })
         };
-        let down = build(Direction::Down);
+        let down = build(Direction::Down)?;
         // Rules that treat both ends alike need one index: up is down with the ends swapped.
         let up = if self.rules.is_symmetric() {
             Classifier {
@@ -118,9 +122,9 @@ impl Ruleset {
                 ..down.clone()
             }
         } else {
-            build(Direction::Up)
+            build(Direction::Up)?
         };
-        [down, up]
+        Ok([down, up])
     }
 }
 
@@ -195,41 +199,13 @@ impl Classifier {
         for (frame, summary) in frames.iter().zip(&mut *summaries) {
             parser.parse_into(frame, summary);
         }
-        if self.index.stays_in_cache() {
-            for (summary, leaf) in summaries.iter().zip(leaves) {
-                *leaf = self.classify(summary);
-            }
-            return;
-        }
         for (summaries, leaves) in summaries.chunks(BATCH).zip(leaves.chunks_mut(BATCH)) {
-            self.descend_together(summaries, leaves);
-        }
-    }
-
-    /// Takes all packets down one level at a time, so that their slots are fetched together.
-    /// Each of `nodes` is where its packet stands, and in the end its leaf.
-    fn descend_together(&self, summaries: &[Summary], nodes: &mut [u32]) {
-        let view = self.view();
-        nodes.fill(self.index.root);
-        let mut pending: [u8; BATCH] = std::array::from_fn(|packet| packet as u8);
-        let mut count = summaries.len();
-        while count > 0 {
-            let mut wanted = Wanted::new();
-            for packet in pending[..count].iter().map(|&packet| usize::from(packet)) {
-                nodes[packet] = view.approach(nodes[packet], &summaries[packet], &mut wanted);
-            }
-            view.fetch(&wanted);
-            for at in 0..std::mem::take(&mut count) {
-                let packet = usize::from(pending[at]);
-                nodes[packet] = match view.best(nodes[packet], &summaries[packet]).next.step() {
-                    Step::Leaf(leaf) => leaf,
-                    Step::Level(node) | Step::Node(node) => {
-                        prefetch_index(&self.index.groups, node as usize);
-                        pending[count] = packet as u8;
-                        count += 1;
-                        node
-                    }
-                };
+            if summaries.len() < SMALLEST_BATCH {
+                for (summary, leaf) in summaries.iter().zip(leaves) {
+                    *leaf = self.classify(summary);
+                }
+            } else {
+                batch::descend(self.view(), self.index.root, summaries, leaves);
             }
         }
     }

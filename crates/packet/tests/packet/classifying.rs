@@ -127,7 +127,7 @@ fn random_trees_classify_as_the_reference_does_and_no_flawed_rule_ever_wins() {
         };
         let written = written(&mut rng, rules);
         let ruleset = written.ruleset();
-        let classifiers = ruleset.compile();
+        let classifiers = ruleset.compile().unwrap();
         let flaws: HashSet<usize> = ruleset
             .flaws(&classifiers)
             .iter()
@@ -222,7 +222,7 @@ fn subscribers_are_found_by_any_kind_of_key() {
     }
     frames.push(udp4());
     let frames: Vec<Vec<u8>> = frames.iter().map(|frame| frame.build()).collect();
-    for classifier in flat(rules).compile() {
+    for classifier in flat(rules).compile().unwrap() {
         let (_, leaves) = batch(&classifier, &frames);
         assert!(leaves.into_iter().eq(0..=5 * EACH));
     }
@@ -293,5 +293,5 @@ fn each_kind_of_flaw_is_found() {
         (7, Flaw::Outside(0)),
         (9, Flaw::HiddenBy(10)),
     ];
-    assert_eq!(ruleset.flaws(&ruleset.compile()), expected);
+    assert_eq!(ruleset.flaws(&ruleset.compile().unwrap()), expected);
 }
