@@ -17,6 +17,7 @@ from .wire import Wire, result, wire
 
 LINK_BITS = 20_000_000
 FRAME = 500
+OTHER_FRAME = 1250
 SETTLE_SECONDS = 0.4
 SECONDS = 1.5
 
@@ -79,38 +80,65 @@ TREES = {
         (11, 12, 13),
     ),
     "two levels": Tree(NESTED, (11, 12, 13, 14)),
+    "two levels, with priorities across them": Tree(
+        (
+            (1, 2, "rate 2mbit ceil 20mbit"),
+            (1, 3, "rate 2mbit ceil 20mbit"),
+            (2, 11, "rate 1mbit ceil 4mbit prio 0"),
+            (2, 12, "rate 1mbit ceil 20mbit prio 2"),
+            (3, 13, "rate 1mbit ceil 20mbit prio 1"),
+            (3, 14, "rate 1mbit ceil 20mbit prio 2"),
+        ),
+        (11, 12, 13, 14),
+    ),
+    "two levels, with one leaf idle and no spare rate within": Tree(
+        (
+            (1, 2, "rate 1mbit ceil 20mbit"),
+            (1, 3, "rate 2mbit ceil 20mbit"),
+            (2, 11, "rate 1mbit ceil 20mbit"),
+            (2, 12, "rate 8bit ceil 20mbit quantum 5000"),
+            *NESTED[4:],
+        ),
+        (11, 13, 14),
+    ),
     "two levels, with one leaf idle": Tree(NESTED, (11, 13, 14)),
 }
 
 
-def leaf_rates(tools: Tools, net: Wire, ports: tuple[int, ...]) -> list[float]:
-    """The frames a second that arrive for each port."""
+def leaf_rates(tools: Tools, net: Wire, ports: tuple[int, ...], frame: int) -> list[float]:
+    """The Mbit/s that arrive for each port."""
     traffic = tools.cargo("traffic")
-    offered = len(ports) * LINK_BITS / 8 / FRAME
-    send = f"send --len {FRAME} --rate {offered} {' '.join(map(str, ports))}"
+    offered = len(ports) * LINK_BITS / 8 / frame
+    send = f"send --len {frame} --rate {offered} {' '.join(map(str, ports))}"
     net.start(net.sender, f"{traffic} eth0 --milliseconds 10000 {send}")
     time.sleep(SETTLE_SECONDS)
     line = f"{traffic} eth0 --milliseconds {SECONDS * 1000:.0f} count"
     counted = result(net.start(net.receiver, line))
-    return [counted["frames"].get(str(port), 0) / counted["seconds"] for port in ports]
+    frames = (counted["frames"].get(str(port), 0) for port in ports)
+    return [count * frame * 8e-6 / counted["seconds"] for count in frames]
 
 
-def comparison(tools: Tools, folder: Path, name: str, tree: Tree) -> Row:
-    script = folder / "shape.sh"
-    script.write_text(tree.script())
+def kernel_rates(tools: Tools, tree: Tree, frame: int) -> list[float]:
     with wire(tools) as net:
         net.bridge()
-        subprocess.run(net.middle.command("sh", "-e", script), check=True)
-        theirs = leaf_rates(tools, net, tree.busy)
+        subprocess.run(net.middle.command("sh", "-ec", tree.script()), check=True)
+        return leaf_rates(tools, net, tree.busy, frame)
+
+
+def imported_rates(tools: Tools, folder: Path, tree: Tree) -> list[float]:
+    script = folder / "shape.sh"
+    script.write_text(tree.script())
     config = tools.fairwire("--quiet", "import", "tc", script)[0]["config"]
     # All that follows the interface's name is kept as it was imported.
     _, _, rest = config.partition('egress = "lan0"')
     with wire(tools) as net, shaper(tools, net.middle, rest, between=["wan0", "lan0"]):
-        ours = leaf_rates(tools, net, tree.busy)
-    error = max(abs(a / b - 1) for a, b in zip(ours, theirs, strict=True))
-    mbits = [", ".join(f"{rate * FRAME * 8e-6:.2f}" for rate in rates) for rates in (ours, theirs)]
-    note = f"Mbit/s: {mbits[0]}; HTB {mbits[1]}"
-    return Row(f"HTB, {name}: error", "on veth", 100 * error, "%", at_most=2, note=note)
+        return leaf_rates(tools, net, tree.busy, FRAME)
+
+
+def difference(name: str, rates: list[float], htb: list[float], at_most: float | None) -> Row:
+    error = max(abs(a / b - 1) for a, b in zip(rates, htb, strict=True))
+    note = "Mbit/s: {}; HTB {}".format(*(", ".join(f"{r:.2f}" for r in it) for it in (rates, htb)))
+    return Row(name, "on veth", 100 * error, "%", at_most=at_most, note=note)
 
 
 def address(subscriber: int) -> str:
@@ -179,4 +207,7 @@ def rows(tools: Tools) -> Iterator[Row]:
             yield from scaling(tools, folder, write)
         tools.require("tc")
         for title, tree in TREES.items():
-            yield comparison(tools, folder, title, tree)
+            htb = kernel_rates(tools, tree, FRAME)
+            yield difference(f"HTB, {title}: error", imported_rates(tools, folder, tree), htb, 2)
+        other = kernel_rates(tools, tree, OTHER_FRAME)
+        yield difference(f"HTB against itself there, with {OTHER_FRAME} bytes", other, htb, None)

@@ -381,6 +381,14 @@ typedef struct fairwire_class {
    */
   uint64_t max;
   /**
+   * The bytes that it saves up while idle, to be served first with, beyond `min`.
+   */
+  uint32_t min_burst;
+  /**
+   * The same, to send beyond `max`.
+   */
+  uint32_t max_burst;
+  /**
    * What orders its children. By default, the same as for its parent.
    */
   const char *algorithm;
@@ -396,6 +404,10 @@ typedef struct fairwire_class {
    * Goes ahead even of its siblings' minimums. Give such a class a small `max`.
    */
   bool express;
+  /**
+   * Its children borrow in its place, each with its own priority and weight, as in HTB.
+   */
+  bool delegates;
 } fairwire_class;
 
 /**

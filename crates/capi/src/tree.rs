@@ -20,6 +20,10 @@ pub struct fairwire_class {
     pub min: u64,
     /// The rate that it never exceeds.
     pub max: u64,
+    /// The bytes that it saves up while idle, to be served first with, beyond `min`.
+    pub min_burst: u32,
+    /// The same, to send beyond `max`.
+    pub max_burst: u32,
     /// What orders its children. By default, the same as for its parent.
     pub algorithm: *const c_char,
     /// The most packets in its FIFO. By default only the pool limits it.
@@ -28,6 +32,8 @@ pub struct fairwire_class {
     pub flow_queues: bool,
     /// Goes ahead even of its siblings' minimums. Give such a class a small `max`.
     pub express: bool,
+    /// Its children borrow in its place, each with its own priority and weight, as in HTB.
+    pub delegates: bool,
 }
 
 /// A link and the classes that share it.
@@ -107,8 +113,11 @@ impl fairwire_class {
             weight: given(self.weight).map_or(Ok(Weight::ONE), Weight::new)?,
             min: rate(self.min)?,
             max: rate(self.max)?,
+            min_burst: self.min_burst,
+            max_burst: self.max_burst,
             priority,
             express: self.express,
+            delegates: self.delegates,
             // SAFETY: the caller's promise.
             algorithm: unsafe { choice(self.algorithm) }?,
             queue,

@@ -42,8 +42,8 @@ pub fn run(args: Args, report: &mut Report) -> anyhow::Result<()> {
         let class = &tree(Direction::Down).classes[index];
         ClassRow {
             entry,
-            weight: class.weight.get(),
-            priority: (!class.express).then_some(class.priority),
+            weight: (!class.delegates).then_some(class.weight.get()),
+            priority: (!class.express && !class.delegates).then_some(class.priority),
             min_bps: BothWays::new(|way| {
                 Some(minimums[way as usize][index]).filter(|&min| min > 0)
             }),
@@ -126,8 +126,9 @@ impl fmt::Display for LinkRow {
 struct ClassRow<'a> {
     #[serde(flatten)]
     entry: Entry<'a>,
-    weight: u32,
-    /// `None` for the control class, which goes before any.
+    /// `None` if its children borrow in its place.
+    weight: Option<u32>,
+    /// Likewise, and for the control class, which goes before any.
     priority: Option<u8>,
     /// As granted: raised to its children's, and shrunk to fit.
     min_bps: BothWays<Option<u64>>,
@@ -155,8 +156,8 @@ impl Row for ClassRow<'_> {
             (None, Some(algorithm)) => cells.add(format_args!("classes, by {algorithm}")),
             (queue, _) => cells.add_or(queue, "classes"),
         }
-        cells.add(self.weight);
-        cells.add_or(self.priority, "first");
+        cells.add_or(self.weight, "children");
+        cells.add_or(self.priority, self.weight.map_or("children", |_| "first"));
         let rate = |&bits: &Option<u64>| {
             fmt::from_fn(move |f| match bits {
                 Some(bits) => write!(f, "{}", BitRate(bits)),

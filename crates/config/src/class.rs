@@ -12,7 +12,7 @@ use crate::{Direction, spelling};
 
 pub(crate) const MAX_NAME: usize = 255;
 
-const KEYS: Keys<10> = Keys {
+const KEYS: Keys<12> = Keys {
     table: "a class",
     known: [
         "name",
@@ -22,6 +22,8 @@ const KEYS: Keys<10> = Keys {
         "min",
         "weight",
         "priority",
+        "min_burst",
+        "max_burst",
         "algorithm",
         "queue",
         "limit",
@@ -31,6 +33,8 @@ const KEYS: Keys<10> = Keys {
         ("maximum", "max"),
         ("rate", "min` or `max"),
         ("minimum", "min"),
+        ("burst", "min_burst` or `max_burst"),
+        ("cburst", "max_burst"),
         ("prio", "priority"),
         ("share", "weight"),
         ("quantum", "weight"),
@@ -110,10 +114,13 @@ pub(crate) struct Declared {
     pub name_at: u32,
     pub parent_at: Option<u32>,
     pub min_at: Option<u32>,
-    pub weight: Weight,
+    /// `None` if its children borrow in its place.
+    pub weight: Option<Weight>,
     pub priority: u8,
     pub min: [Option<Rate>; 2],
     pub max: [Option<Rate>; 2],
+    pub min_burst: u32,
+    pub max_burst: u32,
     pub inherited: Inherited,
     pub has_rules: bool,
 }
@@ -133,7 +140,8 @@ impl Classes {
         if self.list.len() == MAX_CLASSES {
             return Err(table.problem(too_many()));
         }
-        let [name, parent, rules, max, min, weight, priority, rest @ ..] = table.fields(&KEYS)?;
+        let [name, parent, rules, max, min, rest @ ..] = table.fields(&KEYS)?;
+        let [weight, priority, min_burst, max_burst, rest @ ..] = rest;
         let name = name.ok_or_else(|| table.problem("this class needs a `name`"))?;
         push_name(&mut self.names, name)?;
         match parent {
@@ -149,18 +157,25 @@ impl Classes {
             name_at: name.at(),
             parent_at: parent.map(Value::at),
             min_at: min.map(Value::at),
-            weight: optional(weight, read_weight)?.unwrap_or(Weight::ONE),
+            weight: optional(weight, read_weight)?.unwrap_or(Some(Weight::ONE)),
             priority: optional(priority, |value| value.integer(0..=Class::LAST_PRIORITY))?
                 .unwrap_or(Class::DEFAULT_PRIORITY),
             min: optional(min, |value| value.by_direction(units::rate_or_zero))?
                 .unwrap_or_default(),
             max: optional(max, maximum)?.unwrap_or_default(),
+            min_burst: read_burst(min_burst, min, "min")?,
+            max_burst: read_burst(max_burst, max, "max")?,
             inherited,
             has_rules: rules.is_some_and(|rules| rules.count() > 0),
         };
         optional(min, |min| {
             class.check_rates().map_err(|message| min.problem(message))
         })?;
+        if let (None, Some(priority)) = (class.weight, priority) {
+            return Err(priority.problem(
+                "with `weight = \"children\"` each child borrows at its own `priority`: give it there",
+            ));
+        }
         self.list.push(class);
         Ok(rules)
     }
@@ -187,9 +202,30 @@ pub(crate) fn too_many() -> String {
     format!("there are more than {MAX_CLASSES} classes, the built-in ones included")
 }
 
-fn read_weight(value: Value<'_>) -> Result<Weight, Problem> {
+fn read_weight(value: Value<'_>) -> Result<Option<Weight>, Problem> {
+    if value
+        .text()
+        .is_ok_and(|text| spelling::same(&text, "children"))
+    {
+        return Ok(None);
+    }
     Weight::new(value.integer(1..=Weight::MAX.get())?)
+        .map(Some)
         .map_err(|error| value.problem(error.to_string()))
+}
+
+/// The burst beyond `rate`, whose key is `key`.
+fn read_burst(
+    burst: Option<Value<'_>>,
+    rate: Option<Value<'_>>,
+    key: &str,
+) -> Result<u32, Problem> {
+    let bytes = optional(burst, |burst| {
+        rate.ok_or_else(|| burst.problem(format!("`{key}_burst` needs a `{key}` to go beyond")))?;
+        u32::try_from(burst.parse(units::size)?)
+            .map_err(|_| burst.problem("a burst must be less than 4GiB"))
+    })?;
+    Ok(bytes.unwrap_or(0))
 }
 
 fn push_name(names: &mut Names, value: Value<'_>) -> Result<(), Problem> {

@@ -84,6 +84,10 @@ impl Layout {
             let id = self.add(name, parent_id, Some(child));
             self.ids[child as usize] = id;
             self.place_children(family, Some(child), depth + 1)?;
+            if class.weight.is_none() && !self.has_children(id) {
+                let message = format!("`{name}` weighs as its children do, but it has none");
+                return Err(Problem::new(class.name_at, message));
+            }
             if self.has_children(id) && (class.has_rules || name == Names::DEFAULT) {
                 let own = format!("{name}/{}", Names::DEFAULT);
                 self.nodes[id.index()].leaf = self.add_built_in(family, &own, Some(id))?;

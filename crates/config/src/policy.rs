@@ -129,7 +129,9 @@ fn tree(
         };
         if let Some(declared) = node.declared {
             let declared = &classes.list[declared as usize];
-            class.weight = declared.weight;
+            class.weight = declared.weight.unwrap_or_default();
+            class.delegates = declared.weight.is_none();
+            (class.min_burst, class.max_burst) = (declared.min_burst, declared.max_burst);
             class.priority = declared.priority;
             class.min = declared.min[direction as usize];
             class.max = declared.max[direction as usize];

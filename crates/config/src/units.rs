@@ -77,6 +77,16 @@ pub(crate) fn in_file(bits: u64) -> String {
     format!("{}{prefix}bit", bits as f64 / *scale as f64)
 }
 
+/// A size as the file would give it, exactly.
+pub(crate) fn size_in_file(bytes: u32) -> String {
+    let fits = |&(_, shift): &(&str, u32)| bytes.trailing_zeros() >= shift;
+    let (unit, shift) = [("MiB", 20), ("KiB", 10)]
+        .into_iter()
+        .find(fits)
+        .unwrap_or(("B", 0));
+    format!("{}{unit}", bytes >> shift)
+}
+
 /// Reads a time such as `100us` or `1.5 ms`.
 pub fn time(text: &str) -> Result<Duration, String> {
     let (number, unit) = Decimal::split(text, "100us")?;

@@ -36,6 +36,9 @@ pub enum Error {
     /// A FIFO with no room.
     #[error("the queue of class {} must hold at least one packet", .0.0)]
     NoRoom(ClassId),
+    /// A class that delegates to nobody.
+    #[error("class {} has no children to borrow in its place", .0.0)]
+    Childless(ClassId),
     /// A class that was never added, or was removed.
     #[error("there is no class {}", .0.0)]
     Unknown(ClassId),

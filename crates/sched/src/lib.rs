@@ -42,6 +42,7 @@ mod overhead;
 mod pace;
 mod packet;
 mod queue;
+mod rivals;
 mod scheduler;
 mod tree;
 mod units;

@@ -70,7 +70,13 @@ impl Pace {
 
     #[inline]
     pub fn send(&mut self, len: u32) {
-        *self = self.after(len.into());
+        // The same as `after`, without its wide product.
+        let part = |half: u64| u64::from(len) * u64::from(half as u32);
+        let fraction = part(self.byte) + u64::from(self.fraction);
+        self.nanos = self
+            .nanos
+            .wrapping_add(part(self.byte >> 32) + (fraction >> 32));
+        self.fraction = fraction as u32;
     }
 
     /// Goes back to time zero.

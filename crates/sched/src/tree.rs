@@ -1,5 +1,7 @@
 //! The description of a link and its classes.
 
+use std::collections::BTreeSet;
+
 use crate::pace::Pace;
 use crate::{ClassId, Error, Kind, Nanos, Rate, Weight};
 
@@ -37,11 +39,18 @@ pub struct Class {
     pub min: Option<Rate>,
     /// What it never exceeds.
     pub max: Option<Rate>,
+    /// The bytes that it saves up while idle, to be served first with, beyond `min`.
+    pub min_burst: u32,
+    /// The same, to send beyond `max`.
+    pub max_burst: u32,
     /// Its turn to borrow, from 0 (first) to [`LAST_PRIORITY`](Self::LAST_PRIORITY).
     pub priority: u8,
     /// Whether it goes ahead even of its siblings' minimums. Give such a class a small `max`, or
     /// keep it to [`Tree::express_cap`].
     pub express: bool,
+    /// Whether its children borrow in its place, each with its own priority and weight, as the
+    /// leaves of HTB do. It then has neither. DRR orders its children, and its siblings too.
+    pub delegates: bool,
     /// What orders its children, or `None` for the same as its parent.
     pub algorithm: Option<Kind>,
     /// How it holds packets, if it has no children.
@@ -62,8 +71,11 @@ impl Default for Class {
             weight: Weight::ONE,
             min: None,
             max: None,
+            min_burst: 0,
+            max_burst: 0,
             priority: Self::DEFAULT_PRIORITY,
             express: false,
+            delegates: false,
             algorithm: None,
             queue: Queue::default(),
         }
@@ -152,7 +164,8 @@ impl Tree {
             return Err(Error::TooManyClasses);
         }
         let mut depths: Vec<u8> = Vec::with_capacity(self.classes.len());
-        for (id, class) in (0..).map(ClassId).zip(&self.classes) {
+        let mut childless = BTreeSet::new();
+        for (id, class) in self.ids().zip(&self.classes) {
             let above = match class.parent {
                 Some(parent) => *depths.get(parent.index()).ok_or(Error::Parent(id))?,
                 None => 0,
@@ -167,8 +180,12 @@ impl Tree {
                 return Err(Error::NoRoom(id));
             }
             depths.push(above + 1);
+            childless.extend(class.delegates.then_some(id));
+            class.parent.map(|parent| childless.remove(&parent));
         }
-        Ok(())
+        childless
+            .first()
+            .map_or(Ok(()), |&id| Err(Error::Childless(id)))
     }
 
     /// Each class's minimum.
@@ -199,11 +216,19 @@ impl Tree {
         })
     }
 
-    /// For each class, the algorithm that orders its children.
+    /// For each family, the algorithm that orders it.
     pub(crate) fn algorithms(&self) -> Vec<Kind> {
-        self.inherit(self.algorithm, |class, above| {
+        let mut kinds = self.inherit(self.algorithm, |class, above| {
             class.algorithm.unwrap_or(above)
-        })
+        });
+        kinds.insert(0, self.algorithm);
+        for (id, class) in self.ids().zip(&self.classes) {
+            if class.delegates {
+                kinds[family(class.parent)] = Kind::Drr;
+                kinds[family(Some(id))] = Kind::Drr;
+            }
+        }
+        kinds
     }
 
     /// Whether weights alone decide, among FIFOs directly on the link.

@@ -49,6 +49,11 @@ impl Rate {
         let nanos = (u128::from(bytes) * u128::from(BYTE_NANOS)).div_ceil(self.0.into());
         Nanos(nanos.try_into().unwrap_or(u64::MAX))
     }
+
+    /// How many whole bytes fit in `time` at this rate.
+    pub(crate) fn bytes_in(self, time: Nanos) -> u64 {
+        (self.0 / 8).saturating_mul(time.0) / 1_000_000_000
+    }
 }
 
 /// A class's claim beside its siblings', from 1 to 1,000,000.

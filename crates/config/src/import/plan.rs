@@ -4,7 +4,7 @@ use std::fmt::{self, Display, Formatter};
 
 use fairwire_sched::{Cells, Kind, Overhead};
 
-use crate::units::in_file;
+use crate::units::{in_file, size_in_file};
 
 /// Bits a second, down and up. Zero is no rate.
 pub(super) type Rates = [u64; 2];
@@ -37,6 +37,10 @@ pub(super) struct Class {
     pub parent: Option<usize>,
     pub min: Rates,
     pub max: Rates,
+    /// In bytes, beyond `min` and beyond `max`.
+    pub bursts: [u32; 2],
+    /// Whether its children borrow in its place.
+    pub delegates: bool,
     pub priority: Option<u8>,
     pub weight: Option<u32>,
     pub order: Option<Kind>,
@@ -69,6 +73,15 @@ impl Display for Plan {
             }
             rates(f, "min", class.min)?;
             rates(f, "max", class.max)?;
+            let limits = [("min", class.min), ("max", class.max)];
+            for ((key, rates), bytes) in limits.into_iter().zip(class.bursts) {
+                if bytes > 0 && rates != [0; 2] {
+                    writeln!(f, "{key}_burst = \"{}\"", size_in_file(bytes))?;
+                }
+            }
+            if class.delegates {
+                writeln!(f, "weight = \"children\"")?;
+            }
             if let Some(priority) = class.priority {
                 writeln!(f, "priority = {priority}")?;
             }

@@ -138,6 +138,41 @@ fn mistakes_in_a_class() {
 }
 
 #[test]
+fn bursts_and_lending_to_children_need_what_they_rest_on() {
+    for (keys, place, words) in [
+        ("max_burst = '1MiB'", (5, 13), "needs a `max`"),
+        (
+            "min = '1mbit'\nmin_burst = '4GiB'",
+            (6, 13),
+            "less than 4GiB",
+        ),
+        ("burst = 1500", (5, 1), "`min_burst` or `max_burst`"),
+        ("weight = 'Children'", (4, 8), "it has none"),
+        (
+            "weight = 'children'\npriority = 1",
+            (6, 12),
+            "its own `priority`",
+        ),
+    ] {
+        let text = format!("{LINK}[[class]]\nname = 'a'\n{keys}");
+        assert_says(&refusal(&text), place, words);
+    }
+}
+
+#[test]
+fn rules_that_no_table_can_look_up_are_limited() {
+    let masks = |count: u32| {
+        let rules = (1..=count).map(|mask| format!("{{ mark = '{mask}/{mask}' }},\n"));
+        format!(
+            "{LINK}[[class]]\nname = 'a'\nmatch = [\n{}]",
+            String::from_iter(rules)
+        )
+    };
+    crate::load(&masks(2048));
+    assert_says(&refusal(&masks(2049)), (2054, 1), "more than 2048 in turn");
+}
+
+#[test]
 fn a_table_cannot_be_written_twice() {
     for (text, place, words) in [
         ("[link]", (3, 2), "`link` is set twice"),

@@ -19,20 +19,31 @@ pub(crate) fn allowances(tree: &Tree) -> Vec<u64> {
         let weight = &mut smallest[family(class.parent)];
         *weight = class.weight.get().min(*weight);
     }
-    let algorithms = tree.algorithms();
-    let mut bytes: Vec<u64> = Vec::with_capacity(tree.classes.len());
-    for class in &tree.classes {
-        let above = class
-            .parent
-            .map(|id| (algorithms[id.index()], bytes[id.index()]));
-        let (kind, inherited) = above.unwrap_or((tree.algorithm, 0));
-        let quantum = class.weight.get().div_ceil(smallest[family(class.parent)]);
-        let frames = 8 + if matches!(kind, Kind::Drr) {
-            2 * quantum
-        } else {
-            0
+    let (algorithms, bypasses) = (tree.algorithms(), tree.bypasses());
+    let contests = tree.delegated_contests();
+    // For each family: what its members are owed from above, and the family that lends to them
+    // from furthest up.
+    let mut above = vec![(0, 0)];
+    let mut bytes = Vec::with_capacity(tree.classes.len());
+    for (id, class) in tree.ids().zip(&tree.classes) {
+        let (own, weight) = (family(class.parent), u64::from(class.weight.get()));
+        let (inherited, lender) = above[own];
+        let quantum = match contests.get(&lender) {
+            Some(top) if class.delegates => {
+                let bands = top.iter().zip(contests[&family(Some(id))]);
+                let quanta = bands.map(|(top, below)| below.weights.div_ceil(top.smallest.max(1)));
+                quanta.max().unwrap_or(0)
+            }
+            Some(top) => weight.div_ceil(top[class.precedence()].smallest),
+            None if matches!(algorithms[own], Kind::Drr) => weight.div_ceil(smallest[own].into()),
+            None => 0,
         };
-        bytes.push(inherited + u64::from(frames) * u64::from(FULL_FRAME));
+        let waited = inherited + u64::from(8 * FULL_FRAME + bypasses[own]);
+        bytes.push(waited + 2 * quantum * u64::from(FULL_FRAME));
+        above.push(match class.delegates {
+            true => (waited, lender),
+            false => (bytes[id.index()], family(Some(id))),
+        });
     }
     bytes
 }

@@ -7,7 +7,7 @@ use crate::algorithm::AGGREGATE;
 use crate::units::BYTE_NANOS;
 use crate::{Nanos, Rate};
 
-pub(super) fn time(bytes: f64, bits_per_second: f64) -> Nanos {
+pub(crate) fn time(bytes: f64, bits_per_second: f64) -> Nanos {
     Nanos((bytes * BYTE_NANOS as f64 / bits_per_second).round() as u64)
 }
 

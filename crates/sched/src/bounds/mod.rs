@@ -4,9 +4,11 @@
 
 mod allowance;
 mod equations;
+mod service;
 mod tree;
 
 pub(crate) use allowance::{allowance_time, allowances};
+pub(crate) use equations::time;
 pub use equations::{drr, pipeline, qfq, qfq_plus, wf2q_plus};
 
 use crate::{Kind, Nanos};

@@ -3,193 +3,183 @@
 use std::collections::HashMap;
 
 use super::allowance::{allowance_time, allowances};
-use super::equations::{drr_bytes, qfq_bytes, qfq_plus_bytes, wf2q_plus_bytes};
+use super::service::{Claim, Service};
 use super::{AMONG_MINIMUMS, Bound};
 use crate::hierarchy::EARLY;
 use crate::packet::planned_len;
+use crate::rivals::{Contests, MINIMUMS, PRECEDENCES};
 use crate::tree::family;
-use crate::{Class, Kind, MAX_LEN, Nanos, Rate, Tree};
-
-/// At least `rate` × t − `debt` bytes in any t seconds of backlog.
-#[derive(Clone, Copy, Default)]
-struct Service {
-    rate: f64,
-    debt: f64,
-}
-
-/// At most `rate` × t + `burst` bytes in any t seconds.
-#[derive(Clone, Copy, Default)]
-struct Claim {
-    rate: f64,
-    burst: f64,
-}
-
-impl Claim {
-    fn add(&mut self, other: Self) {
-        self.rate += other.rate;
-        self.burst += other.burst;
-    }
-}
-
-impl Service {
-    /// What is left for those who go after `claim`.
-    fn after(self, claim: Claim) -> Self {
-        if self.rate <= claim.rate {
-            return Self::default();
-        }
-        Self {
-            rate: self.rate - claim.rate,
-            debt: self.debt + claim.burst,
-        }
-    }
-
-    /// The same, through a meter that may still be paying for a packet of `largest` bytes.
-    fn metered(self, rate: f64, largest: f64) -> Self {
-        if self.rate == 0.0 {
-            return self;
-        }
-        let slower = self.rate.min(rate);
-        Self {
-            rate: slower,
-            debt: (self.debt / self.rate + largest / rate) * slower,
-        }
-    }
-}
-
-/// The siblings that one algorithm orders.
-#[derive(Clone, Copy, Default)]
-struct Band {
-    flows: usize,
-    weights: f64,
-    smallest: f64,
-    claim: Claim,
-}
-
-impl Band {
-    fn add(&mut self, weight: f64, claim: Claim) {
-        self.smallest = if self.flows == 0 {
-            weight
-        } else {
-            self.smallest.min(weight)
-        };
-        self.flows += 1;
-        self.weights += weight;
-        self.claim.add(claim);
-    }
-
-    /// One member's part of the band's `service`.
-    fn share(&self, service: Service, kind: Kind, weight: f64, largest: f64) -> Service {
-        let share = weight / self.weights;
-        let lag = match kind {
-            Kind::Qfq => qfq_bytes(share, largest, largest),
-            Kind::QfqPlus => qfq_plus_bytes(share, self.flows, largest),
-            Kind::Drr => drr_bytes(share, self.smallest / self.weights, self.flows, largest),
-            // The packet on the wire when this flow wakes, and a wrong guess at a length.
-            Kind::Wf2qPlus => wf2q_plus_bytes(share, largest, largest) + 2.0 * largest,
-            Kind::Fifo | Kind::Custom(_) if self.flows == 1 => largest,
-            Kind::Fifo | Kind::Custom(_) => return Service::default(),
-        };
-        Service {
-            rate: service.rate * share,
-            debt: (service.debt + lag) * share,
-        }
-    }
-}
-
-/// A family's bands, in the order in which they are served.
-type Bands = [Band; 2 + Class::LAST_PRIORITY as usize + 1];
-
-const MINIMUMS: usize = 1;
-
-fn precedence(class: &Class) -> usize {
-    if class.express {
-        0
-    } else {
-        MINIMUMS + 1 + usize::from(class.priority)
-    }
-}
+use crate::{Class, ClassId, Kind, MAX_LEN, Minimum, Nanos, Rate, Tree};
 
 fn bytes_per_second(bits_per_second: u64) -> f64 {
     bits_per_second as f64 / 8.0
+}
+
+/// What each family holds against its members, by the family's number.
+struct Families {
+    contests: Contests,
+    /// The most that each band takes.
+    claims: HashMap<usize, [Claim; PRECEDENCES]>,
+    algorithms: Vec<Kind>,
+    bypasses: Vec<u32>,
+    largest: f64,
+}
+
+impl Families {
+    fn new(tree: &Tree, minimums: &[Minimum], largest: f64) -> Self {
+        let mut families = Self {
+            contests: tree.contests(),
+            claims: HashMap::new(),
+            algorithms: tree.algorithms(),
+            bypasses: tree.bypasses(),
+            largest,
+        };
+        for (id, allowance) in tree.ids().zip(allowances(tree)) {
+            families.add(tree, id, minimums[id.index()].granted, allowance);
+        }
+        families
+    }
+
+    fn add(&mut self, tree: &Tree, id: ClassId, minimum: u64, allowance: u64) {
+        let class = &tree.classes[id.index()];
+        let own = family(class.parent);
+        let claim = |bits: u64, burst: u32| {
+            let rate = bytes_per_second(bits);
+            let saved = allowance_time(allowance, bits).0 + EARLY.0;
+            let saved = (rate * saved as f64 / 1e9).max(burst.into());
+            let burst = saved + self.largest + f64::from(self.bypasses[own]);
+            Claim { rate, burst }
+        };
+        let mut borrowed = match (class.max, tree.express_cap) {
+            (None, Some((rate, burst))) if class.express => Claim {
+                rate: bytes_per_second(rate.bits_per_second()),
+                burst: f64::from(burst) + self.largest,
+            },
+            (max, _) => claim(max.unwrap_or(Rate::MAX).bits_per_second(), class.max_burst),
+        };
+        let assured = (minimum > 0).then(|| claim(minimum, class.min_burst));
+        let claims = self.claims.entry(own).or_default();
+        if let Some(assured) = assured {
+            self.contests.entry(own).or_default()[MINIMUMS].add(minimum);
+            claims[MINIMUMS].add(assured);
+            if !class.express && !class.delegates {
+                borrowed.rate -= assured.rate;
+            }
+        }
+        if class.delegates {
+            let below = claims.iter_mut().zip(self.contests[&family(Some(id))]);
+            (below.filter(|(_, rivals)| rivals.count > 0)).for_each(|(it, _)| it.add(borrowed));
+        } else {
+            claims[class.precedence()].add(borrowed);
+        }
+    }
+
+    /// What a member of one band gets, of the service that its family has.
+    fn share(&self, family: usize, service: Service, precedence: usize, weight: u64) -> Service {
+        let earlier = self.claims[&family][..precedence].iter();
+        let mut left = earlier.fold(service, |left, &claim| left.after(claim));
+        left.debt += f64::from(self.bypasses[family]);
+        let kind = match precedence {
+            MINIMUMS => AMONG_MINIMUMS,
+            _ => self.algorithms[family],
+        };
+        left.share(
+            weight,
+            self.contests[&family][precedence],
+            kind,
+            self.largest,
+        )
+    }
+
+    /// The same for each unit of weight, in every band of a family that DRR orders.
+    fn unit_shares(&self, family: usize, service: Service) -> [Service; PRECEDENCES] {
+        std::array::from_fn(|precedence| match self.contests[&family][precedence] {
+            rivals if rivals.count == 0 => Service::default(),
+            rivals => (self.share(family, service, precedence, rivals.smallest))
+                .times(1.0 / rivals.smallest as f64),
+        })
+    }
 }
 
 impl Tree {
     /// Each class's guarantee, if no packet is charged more than `largest_packet` bytes.
     pub fn bounds(&self, largest_packet: u32) -> Vec<Bound> {
         let largest = f64::from(planned_len(largest_packet.min(MAX_LEN)));
-        let (minimums, allowances, algorithms) =
-            (self.minimums(), allowances(self), self.algorithms());
-
-        let mut families: HashMap<usize, Bands> = HashMap::new();
-        for (index, class) in self.classes.iter().enumerate() {
-            let claim = |bits: u64| {
-                let rate = bytes_per_second(bits);
-                let saved = allowance_time(allowances[index], bits).0 + EARLY.0;
-                Claim {
-                    rate,
-                    burst: rate * saved as f64 / 1e9 + largest,
-                }
-            };
-            let bands = families.entry(family(class.parent)).or_default();
-            let minimum = minimums[index].granted;
-            let mut borrowed = claim(class.max.unwrap_or(Rate::MAX).bits_per_second());
-            let cap = self.express_cap.filter(|_| class.express);
-            if let (Some((rate, burst)), None) = (cap, class.max) {
-                borrowed = Claim {
-                    rate: bytes_per_second(rate.bits_per_second()),
-                    burst: f64::from(burst) + largest,
-                };
-            }
-            if minimum > 0 {
-                bands[MINIMUMS].add(minimum as f64, claim(minimum));
-                if !class.express {
-                    borrowed.rate -= bytes_per_second(minimum);
-                }
-            }
-            bands[precedence(class)].add(class.weight.get().into(), borrowed);
-        }
-
+        let minimums = self.minimums();
+        let families = Families::new(self, &minimums, largest);
+        // A meter may still be paying for a packet.
+        let meter = |bits| Service {
+            rate: bytes_per_second(bits),
+            debt: largest,
+        };
         let link = Service {
-            rate: bytes_per_second(self.rate.bits_per_second()),
             debt: 0.0,
+            ..meter(self.rate.bits_per_second())
         };
-        let mut services: Vec<Service> = Vec::with_capacity(self.classes.len());
-        for (index, class) in self.classes.iter().enumerate() {
-            let above = class
-                .parent
-                .map(|id| (services[id.index()], algorithms[id.index()]));
-            let (parent, kind) = above.unwrap_or((link, self.algorithm));
-            let bands = &families[&family(class.parent)];
-            let share = |band: usize, kind, weight| {
-                let left = bands[..band]
-                    .iter()
-                    .fold(parent, |left, band| left.after(band.claim));
-                bands[band].share(left, kind, weight, largest)
-            };
 
-            let mut service = share(precedence(class), kind, class.weight.get().into());
-            let minimum = minimums[index].granted;
-            if minimum > 0 {
-                let first = share(MINIMUMS, AMONG_MINIMUMS, minimum as f64);
-                let first = first.metered(bytes_per_second(minimum), largest);
-                service = Service {
-                    rate: service.rate + first.rate,
-                    debt: service.debt + first.debt,
-                };
+        // Both by family. Below a class that delegates, all that a unit of weight can borrow.
+        let mut services = vec![link];
+        let mut loans: HashMap<usize, [Service; PRECEDENCES]> = HashMap::new();
+        for (id, class) in self.ids().zip(&self.classes) {
+            let (own, weight) = (family(class.parent), class.weight.get());
+            let mut service = match loans.get(&own) {
+                _ if class.delegates => Service::default(),
+                Some(units) => units[class.precedence()].times(weight.into()),
+                None => families.share(own, services[own], class.precedence(), weight.into()),
+            };
+            if let minimum @ 1.. = minimums[id.index()].granted {
+                let first = families.share(own, services[own], MINIMUMS, minimum);
+                service = service + first.within(meter(minimum));
             }
-            if let Some(max) = class.max {
-                service = service.metered(bytes_per_second(max.bits_per_second()), largest);
+            let max = class.max.map(|max| meter(max.bits_per_second()));
+            services.push(max.map_or(service, |max| service.within(max)));
+
+            if class.delegates {
+                let below = family(Some(id));
+                let lent = loans.get(&own).copied();
+                let lent = lent.unwrap_or_else(|| families.unit_shares(own, services[own]));
+                let mut units = families.unit_shares(below, services[below]);
+                let caps = max.map(|max| families.unit_shares(below, max));
+                for (precedence, unit) in units.iter_mut().enumerate() {
+                    // A newcomer may wait for the end of a round at each level.
+                    let Service { rate, debt } = lent[precedence];
+                    *unit = *unit
+                        + Service {
+                            rate,
+                            debt: 2.0 * debt,
+                        };
+                    *unit = caps.map_or(*unit, |caps| unit.within(caps[precedence]));
+                }
+                loans.insert(below, units);
             }
-            services.push(service);
         }
 
-        let bound = |service: Service| {
-            let rate = (service.rate * 8.0).round() as u64;
-            Bound {
-                rate,
-                lag: (rate > 0).then(|| Nanos((service.debt / service.rate * 1e9).round() as u64)),
+        let mut bounds: Vec<_> = services[1..].iter().map(Service::bound).collect();
+        self.bound_by_children(&mut bounds);
+        bounds
+    }
+
+    /// With no minimum, a class that delegates is sure only of what its weakest child gets.
+    fn bound_by_children(&self, bounds: &mut [Bound]) {
+        let mut weakest: HashMap<ClassId, Bound> = HashMap::new();
+        for (id, &Class { parent, .. }) in self.ids().zip(&self.classes).rev() {
+            let bound = &mut bounds[id.index()];
+            if let Some(child) = weakest.remove(&id).filter(|_| bound.rate == 0) {
+                *bound = child;
             }
-        };
-        services.into_iter().map(bound).collect()
+            if let Some(parent) = parent.filter(|it| self.classes[it.index()].delegates) {
+                let known = weakest.entry(parent).or_insert(*bound);
+                known.rate = known.rate.min(bound.rate);
+                known.lag = known.lag.zip(bound.lag).map(|(a, b)| a.max(b));
+            }
+        }
+    }
+}
+
+impl Service {
+    fn bound(&self) -> Bound {
+        let rate = (self.rate * 8.0).round() as u64;
+        let lag = (rate > 0).then(|| Nanos((self.debt / self.rate * 1e9).round() as u64));
+        Bound { rate, lag }
     }
 }

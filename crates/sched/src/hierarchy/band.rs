@@ -2,6 +2,7 @@
 //! one priority.
 
 use crate::algorithm::{Algorithm, Any, Turn};
+use crate::queue::{Capacity, Fifo};
 use crate::{ClassId, Kind, Weight};
 
 /// A member that is active while no other is.
@@ -14,8 +15,11 @@ struct Solo {
 
 /// With one member active there is nothing to decide and nobody to be fair to, so the algorithm
 /// hears of it only when a second comes. Below a link that is not congested, that is most bands.
-#[repr(C, align(64))] // A band with a solo member is read from one cache line.
+#[repr(C, align(64))] // A band with a bypass or a solo member is read from one cache line.
 pub(super) struct Band {
+    pub bypass: Fifo,
+    pub bypass_holds: Capacity,
+    pub family: u32,
     solo: Option<Solo>,
     /// How many members the algorithm holds active, plus 1 if it must hear of every packet.
     held: u32,
@@ -25,8 +29,11 @@ pub(super) struct Band {
 }
 
 impl Band {
-    pub fn new(kind: Kind) -> Self {
+    pub fn new(kind: Kind, family: u32) -> Self {
         Self {
+            bypass: Fifo::default(),
+            bypass_holds: Capacity::new(0, 0),
+            family,
             solo: None,
             held: kind.counts_packets().into(),
             members: Vec::new(),
@@ -55,9 +62,25 @@ impl Band {
         }
     }
 
+    /// How many members the algorithm holds active.
+    pub fn active(&self) -> u32 {
+        self.held
+    }
+
+    #[inline(always)]
+    pub fn is_idle(&self) -> bool {
+        self.held == 0 && self.solo.is_none()
+    }
+
+    /// Whether its bypass takes a packet.
+    #[inline(always)]
+    pub fn lets_by(&self, len: u32) -> bool {
+        self.is_idle() && self.bypass_holds.holds(self.bypass.size, len)
+    }
+
     #[inline(always)]
     pub fn prefetch(&self, flow: u32) {
-        if self.held > 0 || self.solo.is_some() {
+        if !self.is_idle() {
             self.algorithm.prefetch(flow);
         }
     }

@@ -1,174 +1,177 @@
 //! Lays a [`Tree`] out as families, bands and nodes, and changes it while it runs.
 
 use super::band::Band;
-use super::node::{Body, Detail, Family, Guarantee, Meter, Node, Seat};
+use super::meter::Meter;
+use super::node::{Body, Detail, Family, Guarantee, Node, Seat, State, Terms};
 use super::timers::Timers;
-use super::{Hierarchy, ROOT, STAGE};
-
-use crate::bounds::{self, allowances};
-
-use crate::queue::{Fifo, FlowQueue, FlowTable, Overflow, Pool};
-use crate::tree::{self, Queue};
-use crate::{Class, ClassId, Kind, Tree, Weight};
-
-/// The order in which a family's bands are served: express, minimums, then each priority.
-const MINIMUMS: u8 = 1;
-
-fn precedence(class: &Class) -> u8 {
-    if class.express {
-        0
-    } else {
-        MINIMUMS + 1 + class.priority
-    }
-}
+use super::{Hierarchy, STAGE};
+use crate::bounds::{self, allowance_time, allowances};
+use crate::queue::{Capacity, FlowQueue, FlowTable, Overflow, Pool};
+use crate::rivals::{Contests, MINIMUMS, PRECEDENCES};
+use crate::tree::{self, Minimum, Queue};
+use crate::{Class, ClassId, Kind, Nanos, Tree, Weight};
 
 /// What a set of siblings needs.
 #[derive(Clone, Copy, Default)]
 struct Plan {
     /// A bit for each precedence in use.
-    bands: u16,
+    precedences: u16,
+    /// How many packets a bypass must fall short of 255 by, to stay below each FIFO's limit.
+    shortfall: u8,
     largest_minimum: u64,
+    /// Its index in `Hierarchy::families`, and that of its first band.
     family: u32,
+    bands: u32,
 }
 
 impl Plan {
-    fn position(self, precedence: u8) -> u32 {
-        (self.bands & ((1 << precedence) - 1)).count_ones()
+    /// One for each family's number.
+    fn all(tree: &Tree, minimums: &[Minimum], contests: &Contests) -> Vec<Self> {
+        let mut plans = vec![Self::default(); tree.classes.len() + 1];
+        // Classes that are added later join the link at the default priority.
+        plans[0].precedences = 1 << Class::default().precedence();
+        for (class, minimum) in tree.classes.iter().zip(minimums) {
+            let plan = &mut plans[tree::family(class.parent)];
+            plan.precedences |=
+                1 << class.precedence() | u16::from(minimum.granted > 0) << MINIMUMS;
+            plan.largest_minimum = plan.largest_minimum.max(minimum.granted);
+            if let Queue::Fifo { limit } = class.queue {
+                plan.shortfall = plan.shortfall.max(256_u32.saturating_sub(limit) as u8);
+            }
+        }
+        for (&family, bands) in contests {
+            for (precedence, rivals) in bands.iter().enumerate() {
+                plans[family].precedences |= u16::from(rivals.count > 0) << precedence;
+            }
+        }
+        plans
+    }
+
+    fn band(self, precedence: usize) -> u32 {
+        self.bands + (self.precedences & ((1 << precedence) - 1)).count_ones()
     }
 }
 
 impl<H> Hierarchy<H> {
     pub fn new(tree: &Tree) -> Self {
-        let minimums = tree.minimums();
-        let mut plans = vec![Plan::default(); tree.classes.len() + 1];
-        // Classes that are added later join the link at the default priority.
-        plans[0].bands = 1 << precedence(&Class::default());
-        for (class, minimum) in tree.classes.iter().zip(&minimums) {
-            let plan = &mut plans[tree::family(class.parent)];
-            plan.bands |= 1 << precedence(class) | u16::from(minimum.granted > 0) << MINIMUMS;
-            plan.largest_minimum = plan.largest_minimum.max(minimum.granted);
-        }
-
-        let guaranteed = minimums
-            .iter()
-            .filter(|minimum| minimum.granted > 0)
-            .count();
+        let (minimums, contests) = (tree.minimums(), tree.delegated_contests());
+        let mut plans = Plan::all(tree, &minimums, &contests);
+        let timers = tree.classes.len() + minimums.iter().filter(|it| it.granted > 0).count();
         let mut hierarchy = Self {
             nodes: Vec::with_capacity(tree.classes.len()),
             details: Vec::with_capacity(tree.classes.len()),
-            guarantees: Vec::new(),
+            terms: Vec::new(),
+            lent: Vec::new(),
             families: Vec::new(),
             bands: Vec::new(),
-            timers: Timers::with_capacity(tree.classes.len() + guaranteed),
-            fired: Vec::with_capacity(tree.classes.len() + guaranteed),
+            timers: Timers::with_capacity(timers),
+            fired: Vec::with_capacity(timers),
             pool: Pool::new(tree.limits),
             flows: FlowTable::new(tree.limits),
             arriving: Vec::with_capacity(STAGE),
+            is_clear: true,
             overflow: Overflow::default(),
-            default_band: plans[0].position(precedence(&Class::default())),
+            default_band: plans[0].band(Class::default().precedence()),
             counts_packets: false,
             ignores_limits: false,
         };
 
-        let algorithms = tree.algorithms();
-        let parents = std::iter::once(None).chain((0..).map(|id| Some(ClassId(id))));
-        for (parent, plan) in parents.zip(&mut plans).filter(|(_, plan)| plan.bands != 0) {
-            let kind = parent.map_or(tree.algorithm, |id| algorithms[id.index()]);
-            plan.family = hierarchy.add_family(parent, plan.bands, kind);
+        let parents = std::iter::once(None).chain(tree.ids().map(Some));
+        let orders = tree.algorithms().into_iter().zip(tree.bypasses());
+        for ((parent, plan), (kind, bypass)) in parents.zip(&mut plans).zip(orders) {
+            if plan.precedences != 0 {
+                hierarchy.add_family(parent, plan, kind, bypass);
+            }
         }
 
         let (ceilings, allowances) = (tree.ceilings(), allowances(tree));
-        for (id, class) in (0..).map(ClassId).zip(&tree.classes) {
-            let (plan, below) = (
-                plans[tree::family(class.parent)],
-                plans[tree::family(Some(id))],
-            );
-            let meter =
-                |rate| Meter::new(rate, bounds::allowance_time(allowances[id.index()], rate));
-            let minimum = minimums[id.index()].granted;
-
-            if minimum > 0 {
+        for (id, class) in tree.ids().zip(&tree.classes) {
+            let [plan, below] = [class.parent, Some(id)].map(|it| plans[tree::family(it)]);
+            let meter = |rate, burst: u32| {
+                let burst = bounds::time(burst.into(), rate as f64);
+                let allowance = allowance_time(allowances[id.index()], rate);
+                Meter::new(rate, Nanos::max(allowance, burst), burst)
+            };
+            if let minimum @ 1.. = minimums[id.index()].granted {
                 let weight = Weight::scaled(minimum, plan.largest_minimum);
-                let seat = hierarchy.add_seat(plan.family, plan.position(MINIMUMS), id, weight);
-                let guarantee = Guarantee {
-                    meter: meter(minimum),
-                    seat,
+                hierarchy.terms_of(id).guarantee = Some(Guarantee {
+                    meter: meter(minimum, class.min_burst),
+                    seat: hierarchy.add_seat(plan.band(MINIMUMS), id, weight),
                     waiting: false,
-                };
-                hierarchy.guarantees.resize(id.index() + 1, guarantee);
+                });
             }
-            let seat = hierarchy.add_seat(
-                plan.family,
-                plan.position(precedence(class)),
-                id,
-                class.weight,
-            );
-            hierarchy.details.push(Detail::new(match class.queue {
-                _ if below.bands != 0 => Body::Family(below.family),
-                Queue::Fifo { limit } => Body::Fifo {
-                    packets: Fifo::default(),
-                    limit,
-                },
-                Queue::FlowCodel => Body::Flows(FlowQueue::new(ceilings[id.index()])),
-            }));
+            if !contests.is_empty() {
+                hierarchy.add_lent_seats((id, class), below.family, &contests, |it| plan.band(it));
+            }
+            let (body, state) = match class.queue {
+                _ if below.precedences != 0 => (Body::Family(below.family), State::Blocked),
+                Queue::Fifo { limit } => (Body::fifo(limit), State::Vacant),
+                Queue::FlowCodel => {
+                    let flows = FlowQueue::new(ceilings[id.index()]);
+                    (Body::Flows(flows), State::Vacant)
+                }
+            };
+            let seat = hierarchy.add_seat(plan.band(class.precedence()), id, class.weight);
+            let max = class
+                .max
+                .map(|it| meter(it.bits_per_second(), class.max_burst));
+            hierarchy.details.push(Detail::new(body));
             hierarchy.nodes.push(Node {
-                max: class
-                    .max
-                    .map_or(Meter::NONE, |max| meter(max.bits_per_second())),
-                vacant: below.bands == 0,
-                has_minimum: minimum > 0,
-                ..Node::new(seat, plan.family)
+                max: max.unwrap_or(Meter::NONE),
+                state,
+                has_terms: hierarchy.terms.len() > id.index(),
+                ..Node::new(seat)
             });
         }
         hierarchy
     }
 
-    fn add_family(&mut self, parent: Option<ClassId>, precedences: u16, kind: Kind) -> u32 {
-        let bands = self.bands.len() as u32;
-        for precedence in (0..u16::BITS as u8).filter(|bit| precedences & 1 << bit != 0) {
-            let kind = if precedence == MINIMUMS {
-                bounds::AMONG_MINIMUMS
-            } else {
-                kind
+    fn add_family(&mut self, parent: Option<ClassId>, plan: &mut Plan, kind: Kind, bypass: u32) {
+        (plan.family, plan.bands) = (self.families.len() as u32, self.bands.len() as u32);
+        for precedence in (0..PRECEDENCES).filter(|bit| plan.precedences & 1 << bit != 0) {
+            let kind = match precedence {
+                MINIMUMS => bounds::AMONG_MINIMUMS,
+                _ => kind,
             };
-            self.bands.push(Band::new(kind));
+            let mut band = Band::new(kind, plan.family);
+            band.bypass_holds = Capacity::new((u8::MAX - plan.shortfall).into(), bypass.into());
+            self.bands.push(band);
         }
         self.counts_packets |= kind.counts_packets();
         self.families.push(Family {
             parent,
-            bands,
+            bands: plan.bands,
             busy: 0,
-
             ready: 0,
             backlogged: 0,
         });
-        self.families.len() as u32 - 1
     }
 
-    fn add_seat(&mut self, family: u32, position: u32, class: ClassId, weight: Weight) -> Seat {
-        let index = self.families[family as usize].bands + position;
-        let flow = self.bands[index as usize].add(class, weight);
+    pub(super) fn add_seat(&mut self, band: u32, class: ClassId, weight: Weight) -> Seat {
         Seat {
-            flow,
-            band: index,
+            flow: self.bands[band as usize].add(class, weight),
+            band,
             taken: false,
         }
+    }
+
+    /// The terms of the class that is being added.
+    pub(super) fn terms_of(&mut self, class: ClassId) -> &mut Terms {
+        self.terms.resize(class.index() + 1, Terms::default());
+        &mut self.terms[class.index()]
     }
 
     /// Adds a FIFO on the link after the last class, or in the place of one that was closed and
     /// [`is_plain`](Self::is_plain).
     pub fn open(&mut self, class: ClassId, weight: Weight) {
-        let body = Body::Fifo {
-            packets: Fifo::default(),
-            limit: u32::MAX,
-        };
+        let body = Body::fifo(u32::MAX);
         if let Some(node) = self.nodes.get_mut(class.index()) {
-            node.vacant = true;
+            node.state = State::Vacant;
             self.details[class.index()] = Detail::new(body);
             self.weigh(class, Some(weight));
         } else {
-            let seat = self.add_seat(ROOT, self.default_band, class, weight);
-            self.nodes.push(Node::new(seat, ROOT));
+            let seat = self.add_seat(self.default_band, class, weight);
+            self.nodes.push(Node::new(seat));
             self.details.push(Detail::new(body));
         }
     }
@@ -176,7 +179,7 @@ impl<H> Hierarchy<H> {
     /// Whether the class has only a weight, directly on the link.
     pub fn is_plain(&self, class: ClassId) -> bool {
         let node = &self.nodes[class.index()];
-        self.default_band == node.seat.band && !node.has_minimum && node.max.is_none()
+        self.default_band == node.seat.band && !node.has_terms && node.max.is_none()
     }
 
     pub fn has_children(&self, class: ClassId) -> bool {
@@ -185,12 +188,23 @@ impl<H> Hierarchy<H> {
 
     pub fn close(&mut self, class: ClassId) {
         self.details[class.index()].body = Body::Removed;
-        self.nodes[class.index()].vacant = false;
+        self.nodes[class.index()].state = State::Blocked;
         self.weigh(class, None);
     }
 
     pub fn weigh(&mut self, class: ClassId, weight: Option<Weight>) {
         let seat = self.nodes[class.index()].seat;
-        self.bands[seat.band as usize].set_weight(seat.flow, weight);
+        let seats = self
+            .terms
+            .get(class.index())
+            .map_or(0..0, |it| it.lent.clone());
+        let lent = seats.map(|index| &self.lent[index as usize]);
+        for seat in lent
+            .filter(|it| it.ring.is_none())
+            .map(|it| it.seat)
+            .chain([seat])
+        {
+            self.bands[seat.band as usize].set_weight(seat.flow, weight);
+        }
     }
 }

@@ -1,54 +1,12 @@
 //! Packets out of the tree. A class keeps its turn for as many bytes as its algorithm gives it, so
 //! the levels above a small packet's class are not visited for each one.
 
-use super::node::{Body, Lone};
-use super::timers::Timers;
-use super::{Event, Hierarchy, ROOT};
+use super::node::{Body, Lone, State};
+use super::release::Release;
+use super::{Event, Hierarchy, ROOT, Service};
 use crate::algorithm::{Algorithm, Any, Turn};
 use crate::pace::Pace;
-use crate::{Cause, ClassId, Departure, Dropped, Nanos};
-
-/// One call of `dequeue`.
-struct Release<'a, H, F> {
-    link: Pace,
-    now: Nanos,
-    /// How many more packets the caller takes.
-    room: usize,
-    /// The length of the last one, as a guess at the next.
-    last: u32,
-    dropped: &'a mut Vec<Dropped<H>>,
-    send: F,
-}
-
-impl<H, F: FnMut(Departure<H>)> Release<'_, H, F> {
-    #[inline(always)]
-    fn send(&mut self, handle: H, class: ClassId, len: u32, marked: bool) {
-        (self.send)(Departure {
-            handle,
-            class,
-            len,
-            at: self.link.free_at(),
-            marked,
-        });
-        self.link.send(len);
-        (self.room, self.last) = (self.room - 1, len);
-    }
-
-    /// Whether a turn may go on. A timer ends it, as the class that it frees may go first.
-    #[inline(always)]
-    fn goes_on(&self, timers: &Timers<Event>) -> bool {
-        self.room > 0 && self.link.is_free(self.now) && !timers.any_due(self.link.free_at())
-    }
-}
-
-/// What a class did with its turn.
-#[derive(Default)]
-struct Service {
-    bytes: u32,
-    /// The length of its next packet, or a guess, if the maximums below it allow one.
-    next: Option<u32>,
-    emptied: bool,
-}
+use crate::{ClassId, Departure, Dropped, Nanos};
 
 impl<H> Hierarchy<H> {
     #[inline]
@@ -67,18 +25,15 @@ impl<H> Hierarchy<H> {
             dropped,
             send,
         };
-        while release.room > 0 && release.link.is_free(now) {
+        // An algorithm that counts packets must hear of each drop before it picks again.
+        let allowed = if self.counts_packets { 0 } else { u32::MAX / 2 };
+        while release.goes_on(now) {
             if self.timers.any_due(release.link.free_at()) {
                 self.fire(release.link.free_at());
             }
             if self.families[ROOT as usize].ready > 0 {
-                // An algorithm that counts packets must hear of each drop before it picks again.
                 let known = release.dropped.len();
-                self.serve_family(
-                    ROOT,
-                    if self.counts_packets { 0 } else { u32::MAX / 2 },
-                    &mut release,
-                );
+                self.serve_family((ROOT, None), allowed, &mut release);
                 if self.counts_packets {
                     for packet in &release.dropped[known..] {
                         self.tell_ancestors(packet.class, Any::withdrawn);
@@ -95,152 +50,136 @@ impl<H> Hierarchy<H> {
     }
 
     /// Gives turns to the children of a ready family: one, and more while they fit in `allowed`.
+    /// With a lender's `ring`, only its members have them, and only to the end of its round.
     #[inline(never)]
     fn serve_family(
         &mut self,
-        index: u32,
+        (index, ring): (u32, Option<u32>),
         allowed: u32,
         release: &mut Release<H, impl FnMut(Departure<H>)>,
     ) -> Service {
-        let mut bytes = 0;
+        let (mut bytes, mut ends_round) = (0, false);
         loop {
             let family = &mut self.families[index as usize];
-            assert!(
-                family.busy != 0,
-                "an algorithm picks a flow while any is active"
-            );
+            assert!(family.busy != 0, "a ready family has a seat taken");
             let position = family.busy.trailing_zeros();
-            let seated = family.bands + position;
-            let mut band = &mut self.bands[seated as usize];
-            let Some((class, Turn { flow, bytes: turn })) = band.pick() else {
+            let seated = ring.unwrap_or(family.bands + position);
+            let band = &mut self.bands[seated as usize];
+            let service = if !band.bypass.size.is_empty() {
+                let turn = (allowed - bytes, release.horizon(&self.timers));
+                let nodes = self.nodes.as_mut_slice();
+                release.send_from_fifo((&mut band.bypass, &mut self.pool), turn, |packet| {
+                    nodes[packet.class().index()].passing -= 1;
+                    packet.class()
+                })
+            } else if let Some((class, turn)) = band.pick() {
+                if class.index() >= self.nodes.len() {
+                    band.end_round();
+                    ends_round = true;
+                    break;
+                }
+                match self.serve_class(class, (seated, turn), allowed - bytes, release) {
+                    Some(service) => service,
+                    None => continue,
+                }
+            } else if ring.is_some() {
+                break;
+            } else {
                 family.busy &= !(1 << position);
                 continue;
             };
-
-            let mut node = &mut self.nodes[class.index()];
-            let borrows = node.seat.band == seated;
-            // A minimum is checked after each packet.
-            let turn = if borrows {
-                turn.min(allowed - bytes)
-            } else {
-                0
-            };
-            let start = release.link.free_at();
-            let fits = |release: &Release<_, _>, turn: u32, sent: u32, next: u32| {
-                sent + next <= turn && release.goes_on(&self.timers)
-            };
-
-            let service = if !node.ready {
-                Service::default()
-            } else if let Some(Lone { packet, len, .. }) = node.lone.take() {
-                self.pool.count_out(len.get());
-                release.send(packet.0, class, len.get(), false);
-                node.vacant = true;
-                Service {
-                    bytes: len.get(),
-                    next: None,
-                    emptied: true,
-                }
-            } else {
-                let turn = node.max.grants(start, turn);
-                match &mut self.details[class.index()].body {
-                    Body::Fifo { packets, .. } => {
-                        let mut state = (&mut *release, 0);
-                        let next = packets.pop_while(
-                            &mut self.pool,
-                            &mut state,
-                            #[inline(always)]
-                            |(release, sent), stamped, len| {
-                                release.send(stamped.0, class, len, false);
-                                *sent += len;
-                            },
-                            |(release, sent), next| fits(release, turn, *sent, next),
-                        );
-                        node.vacant = next.is_none();
-                        Service {
-                            bytes: state.1,
-                            next,
-                            emptied: node.vacant,
-                        }
-                    }
-                    Body::Flows(flows) => {
-                        let mut sent = 0;
-                        while let Some(head) =
-                            flows.pop(&mut self.pool, &mut self.flows, Some(release.now))
-                        {
-                            let (handle, len) = (head.handle, head.len);
-                            if head.congested && !head.ecn {
-                                release.dropped.push(Dropped {
-                                    handle,
-                                    class,
-                                    len,
-                                    cause: Cause::Codel,
-                                });
-                                continue;
-                            }
-                            release.send(handle, class, len, head.congested);
-                            sent += len;
-                            if flows.size.is_empty() || !fits(release, turn, sent, len) {
-                                break;
-                            }
-                        }
-                        let emptied = flows.size.is_empty();
-                        node.vacant = emptied;
-                        Service {
-                            bytes: sent,
-                            next: (!emptied).then_some(release.last),
-                            emptied,
-                        }
-                    }
-                    &mut Body::Family(below) => {
-                        let service = self.serve_family(below, turn, release);
-                        (band, node) = (
-                            &mut self.bands[seated as usize],
-                            &mut self.nodes[class.index()],
-                        );
-                        service
-                    }
-                    Body::Removed => Service::default(),
-                }
-            };
             bytes += service.bytes;
 
-            let now = release.link.free_at();
-            let mut next = service.next;
-            if !node.max.is_none() {
-                node.max.charge(start, service.bytes);
-                // With nothing to send it needs no timer: its maximum is checked when it rises.
-                if let Some(head) = next
-                    && let Some(due) = node.max.spent_until(now)
-                {
-                    self.timers.set(due, Event::Max(class));
-                    (self.details[class.index()].head, next) = (head, None);
-                }
-            }
-            let was_ready = std::mem::replace(&mut node.ready, next.is_some());
-            if borrows {
-                node.seat.taken = node.ready;
-                band.served(flow, service.bytes, next);
-            } else {
-                self.served_under_minimum(class, (service.bytes, next), (start, now));
-            }
-            if !was_ready {
-                continue;
-            }
-
             let family = &mut self.families[index as usize];
-            family.ready -= u32::from(next.is_none());
+            family.ready -= u32::from(service.next.is_none());
             family.backlogged -= u32::from(service.emptied);
-            if family.ready == 0 || bytes + release.last > allowed || !release.goes_on(&self.timers)
+            if family.ready == 0
+                || bytes > 0 && bytes + release.last > allowed
+                || !release.goes_on(release.horizon(&self.timers))
             {
-                let next = (family.ready > 0).then_some(release.last);
-                return Service {
-                    bytes,
-                    next,
-                    emptied: family.backlogged == 0,
-                };
+                break;
             }
         }
+        let family = &self.families[index as usize];
+        Service {
+            bytes,
+            next: (family.ready > 0).then_some(release.last),
+            emptied: family.backlogged == 0,
+            ends_round,
+        }
+    }
+
+    /// Gives a class the turn that it won in the band `seated`. `None` if it was not ready, and
+    /// only gave up the seat.
+    #[inline(always)]
+    fn serve_class(
+        &mut self,
+        class: ClassId,
+        (seated, Turn { flow, bytes: turn }): (u32, Turn),
+        allowed: u32,
+        release: &mut Release<H, impl FnMut(Departure<H>)>,
+    ) -> Option<Service> {
+        let borrows = self.nodes[class.index()].seat.band == seated;
+        let lent = (!borrows).then(|| self.lent_seat(class, seated)).flatten();
+        // A minimum is checked after each packet.
+        let turn = if borrows || lent.is_some() {
+            turn.min(allowed)
+        } else {
+            0
+        };
+        let start = release.link.free_at();
+
+        let mut node = &mut self.nodes[class.index()];
+        let was_ready = node.state == State::Ready;
+        let mut rest = State::Vacant;
+        let mut service = if !was_ready {
+            rest = node.state;
+            Service::default()
+        } else if let Some(Lone { packet, len, .. }) = node.lone.take() {
+            self.pool.count_out(len.get());
+            release.send(packet.0, class, len.get(), false);
+            Service::of_queue(len.get(), None)
+        } else {
+            let turn = (node.max.grants(start, turn), release.horizon(&self.timers));
+            match &mut self.details[class.index()].body {
+                Body::Fifo { packets, .. } => {
+                    release.send_from_fifo((packets, &mut self.pool), turn, |_| class)
+                }
+                Body::Flows(flows) => {
+                    release.send_from_flows((flows, &mut self.pool, &mut self.flows), turn, class)
+                }
+                &mut Body::Family(below) => {
+                    let ring = lent.and_then(|index| self.lent[index].ring);
+                    let service = self.serve_family((below, ring), turn.0, release);
+                    (node, rest) = (&mut self.nodes[class.index()], State::Blocked);
+                    service
+                }
+                Body::Removed => unreachable!("such a class is never ready"),
+            }
+        };
+
+        let now = release.link.free_at();
+        if !node.max.is_none() && was_ready {
+            node.max.charge(start, service.bytes);
+            // With nothing to send it needs no timer: its maximum is checked when it rises.
+            if let Some(head) = service.next
+                && let Some(due) = node.max.spent_until(now)
+            {
+                self.timers.set(due, Event::Max(class));
+                self.details[class.index()].head = head;
+                (service.next, rest) = (None, State::Blocked);
+            }
+        }
+        node.state = service.next.map_or(rest, |_| State::Ready);
+        if borrows {
+            node.seat.taken = service.next.is_some();
+            self.bands[seated as usize].served(flow, service.bytes, service.next);
+        } else if let Some(index) = lent {
+            self.served_on_loan(index, service);
+        } else {
+            self.served_under_minimum(class, service, (start, now));
+        }
+        was_ready.then_some(service)
     }
 
     /// Ends a turn that a class had for its minimum, from `start` to `now`.
@@ -248,7 +187,7 @@ impl<H> Hierarchy<H> {
     fn served_under_minimum(
         &mut self,
         class: ClassId,
-        (bytes, next): (u32, Option<u32>),
+        Service { bytes, next, .. }: Service,
         (start, now): (Nanos, Nanos),
     ) {
         let node = &self.nodes[class.index()];
@@ -257,7 +196,9 @@ impl<H> Hierarchy<H> {
                 .algorithm
                 .withdrawn(node.seat.flow);
         }
-        let guarantee = &mut self.guarantees[class.index()];
+        let Some(guarantee) = &mut self.terms[class.index()].guarantee else {
+            unreachable!("its only other seat is that of a minimum")
+        };
         guarantee.meter.charge(start, bytes);
         let next = next.filter(|_| guarantee.allows(class, now, &mut self.timers));
         guarantee.seat.taken = next.is_some();

@@ -4,12 +4,15 @@ use std::num::NonZeroU32;
 
 use prefetch_index::prefetch_index;
 
-use super::node::{Body, Lone, Node};
+use super::node::{Body, Lone, State};
 use super::{Hierarchy, STAGE};
 use crate::algorithm::{Algorithm, Any};
 use crate::packet::{FULL_FRAME, planned_len};
 use crate::queue::{Overflow, Pool, Queues, Size, Stamped};
 use crate::{Cause, ClassId, Dropped, MAX_LEN, Nanos, Packet};
+
+/// A tree of up to this many classes is not worth prefetching.
+const CACHED_CLASSES: usize = 256;
 
 impl<H> Hierarchy<H> {
     #[inline]
@@ -31,32 +34,54 @@ impl<H> Hierarchy<H> {
 
     fn queue_arriving(&mut self, (now, link_time): (Nanos, Nanos), dropped: &mut Vec<Dropped<H>>) {
         let mut arriving = std::mem::take(&mut self.arriving);
-        if arriving.len() > 1 {
-            self.prefetch(&arriving);
+        // Short loops that write nothing let the cache misses of all the packets overlap.
+        if self.nodes.len() > CACHED_CLASSES {
+            for packet in &arriving {
+                prefetch_index(&self.nodes, packet.class.index());
+            }
+            if !self.terms.is_empty() {
+                for packet in &arriving {
+                    prefetch_index(&self.terms, packet.class.index());
+                }
+            }
+            if self.is_clear {
+                for node in arriving
+                    .iter()
+                    .filter_map(|it| self.nodes.get(it.class.index()))
+                {
+                    prefetch_index(&self.bands, node.seat.band as usize);
+                }
+            } else {
+                self.prefetch_queues(&arriving);
+            }
         }
-        for packet in arriving.drain(..) {
-            self.push(packet, now, link_time, dropped);
+        let (count, mut queued) = (arriving.len(), 0);
+        let mut packets = arriving.drain(..);
+        while let Some(next) = packets.as_slice().first() {
+            let packet = match self.may_bypass(next.class) {
+                true => self.bypass(&mut packets, link_time),
+                false => packets.next(),
+            };
+            if let Some(packet) = packet {
+                self.push(packet, now, link_time, dropped);
+                queued += 1;
+            }
         }
+        drop(packets);
+        self.is_clear = queued <= count / 8;
         self.arriving = arriving;
     }
 
-    /// Short loops that write nothing let the cache misses of all the packets overlap.
-    fn prefetch(&self, packets: &[Packet<H>]) {
-        for packet in packets {
-            prefetch_index(&self.nodes, packet.class.index());
-        }
+    fn prefetch_queues(&self, packets: &[Packet<H>]) {
         for index in packets.iter().map(|packet| packet.class.index()) {
             let Some(node) = self.nodes.get(index) else {
                 continue;
             };
-            if !node.vacant {
+            if node.state != State::Vacant {
                 prefetch_index(&self.details, index);
                 continue;
             }
             self.bands[node.seat.band as usize].prefetch(node.seat.flow);
-            if node.has_minimum {
-                prefetch_index(&self.guarantees, index);
-            }
         }
     }
 
@@ -70,8 +95,12 @@ impl<H> Hierarchy<H> {
     ) {
         let (class, len) = (packet.class, packet.len);
         let (vacant, fits) = match self.nodes.get(class.index()) {
-            Some(node) if node.vacant => (true, packet.fits(FULL_FRAME)),
-            Some(Node { lone: None, .. }) => (false, self.details[class.index()].takes(&packet)),
+            Some(node) if node.state == State::Vacant => (true, packet.fits(FULL_FRAME)),
+            Some(node) if node.lone.is_none() => {
+                let detail = &self.details[class.index()];
+                let fits = detail.has_room(node.passing) && packet.fits(detail.largest);
+                (false, fits)
+            }
             _ => (false, false),
         };
         let usual = fits && self.pool.has_room(len);
@@ -85,13 +114,9 @@ impl<H> Hierarchy<H> {
         if !vacant {
             return self.append(class, packet, flow, len);
         }
-        let node = &mut self.nodes[class.index()];
-        (node.vacant, node.lone) = (
-            false,
-            NonZeroU32::new(len).map(|len| Lone { packet, flow, len }),
-        );
+        self.nodes[class.index()].lone = NonZeroU32::new(len).map(|len| Lone { packet, flow, len });
         self.pool.count_in(len);
-        self.rise(class, len, link_time, true);
+        self.rise(class, len, link_time, (true, true));
     }
 
     /// Puts a packet in the queue of a class that takes packets.
@@ -115,19 +140,17 @@ impl<H> Hierarchy<H> {
         dropped: &mut Vec<Dropped<H>>,
     ) -> Result<(), Cause> {
         let node = self.nodes.get_mut(class.index()).ok_or(Cause::Invalid)?;
+        let passing = node.passing;
         if let Some(Lone { packet, flow, len }) = node.lone.take() {
             self.pool.count_out(len.get());
             self.append(class, packet, flow, len.get());
         }
-        match &self.details[class.index()].body {
-            Body::Family(_) | Body::Removed => return Err(Cause::Invalid),
-            _ if !(1..=MAX_LEN).contains(&len) => return Err(Cause::Invalid),
-            Body::Fifo { packets, limit }
-                if packets.size.packets() >= *limit && !self.ignores_limits =>
-            {
-                return Err(Cause::Limit);
-            }
-            _ => {}
+        let detail = &self.details[class.index()];
+        if matches!(detail.body, Body::Family(_) | Body::Removed) || !(1..=MAX_LEN).contains(&len) {
+            return Err(Cause::Invalid);
+        }
+        if !detail.has_room(passing) && !self.ignores_limits {
+            return Err(Cause::Limit);
         }
         let mut next = Some(class);
         while let Some(index) = next.map(ClassId::index)
@@ -135,13 +158,13 @@ impl<H> Hierarchy<H> {
         {
             let (node, largest) = (&self.nodes[index], planned_len(len));
             self.details[index].largest = largest;
-            let minimum = node.has_minimum.then(|| self.guarantees[index].seat);
-            for seat in minimum.into_iter().chain([node.seat]) {
+            let minimum = self.terms.get(index).and_then(|terms| terms.guarantee);
+            for seat in minimum.map(|it| it.seat).into_iter().chain([node.seat]) {
                 self.bands[seat.band as usize]
                     .algorithm
                     .set_largest(seat.flow, largest);
             }
-            next = self.families[node.family as usize].parent;
+            next = self.parent(ClassId(index as u32));
         }
         let fits = self.pool.has_room(len) || Overflow::make_room(self, (class, len), dropped);
         fits.then_some(()).ok_or(Cause::Full)

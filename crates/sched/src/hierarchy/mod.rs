@@ -7,13 +7,17 @@
 
 mod band;
 mod build;
+mod bypass;
 mod dequeue;
 mod enqueue;
+mod lending;
+mod meter;
 mod node;
+mod release;
 mod timers;
 
 use band::Band;
-use node::{Body, Detail, Family, Guarantee, Node, Seat};
+use node::{Body, Detail, Family, Lent, Node, State, Terms};
 pub(crate) use timers::EARLY;
 use timers::Timers;
 
@@ -34,11 +38,35 @@ enum Event {
     Max(ClassId),
 }
 
+/// What a class did with its turn.
+#[derive(Clone, Copy, Default)]
+struct Service {
+    bytes: u32,
+    /// The length of its next packet, or a guess, if the maximums below it allow one.
+    next: Option<u32>,
+    emptied: bool,
+    /// Whether the ring that it served has been all the way round.
+    ends_round: bool,
+}
+
+impl Service {
+    #[inline(always)]
+    fn of_queue(bytes: u32, next: Option<u32>) -> Self {
+        Self {
+            bytes,
+            next,
+            emptied: next.is_none(),
+            ends_round: false,
+        }
+    }
+}
+
 pub(crate) struct Hierarchy<H> {
-    /// These three are indexed by class. Only a node that has a minimum has a guarantee of its own.
+    /// These three are indexed by class. `terms` ends at the last class that has any.
     nodes: Vec<Node<H>>,
     details: Vec<Detail>,
-    guarantees: Vec<Guarantee>,
+    terms: Vec<Terms>,
+    lent: Vec<Lent>,
     families: Vec<Family>,
     bands: Vec<Band>,
     timers: Timers<Event>,
@@ -46,39 +74,15 @@ pub(crate) struct Hierarchy<H> {
     pool: Pool<Stamped<H>>,
     flows: FlowTable,
     arriving: Vec<Packet<H>>,
+    /// Whether nearly all of the last stage took a bypass, and so needed nothing but its nodes.
+    is_clear: bool,
     overflow: Overflow,
-    /// The position of the link's band for the default priority.
+    /// The link's band for the default priority.
     default_band: u32,
     /// Whether any algorithm wants to hear of every packet.
     counts_packets: bool,
     /// Set while it inherits packets.
     pub ignores_limits: bool,
-}
-
-impl Seat {
-    #[inline(always)]
-    fn take(&mut self, class: ClassId, family: &mut Family, bands: &mut [Band], head: u32) {
-        if !self.taken {
-            self.taken = true;
-            bands[self.band as usize].activate(class, self.flow, head);
-        }
-        family.busy |= 1 << (self.band - family.bands);
-    }
-}
-
-impl Guarantee {
-    /// Whether the minimum allows a packet now. If not, a timer will say when it does.
-    #[inline]
-    fn allows(&mut self, class: ClassId, now: Nanos, timers: &mut Timers<Event>) -> bool {
-        let Some(due) = self.meter.spent_until(now) else {
-            return true;
-        };
-        if !self.waiting {
-            self.waiting = true;
-            timers.set(due, Event::Min(class));
-        }
-        false
-    }
 }
 
 impl<H> Hierarchy<H> {
@@ -98,11 +102,19 @@ impl<H> Hierarchy<H> {
     /// `None` if there is no such class.
     pub fn backlog(&self, class: ClassId) -> Option<u32> {
         let body = &self.details.get(class.index())?.body;
-        let lone = self.nodes[class.index()].lone.is_some();
-        (!matches!(body, Body::Removed)).then(|| body.size().packets() + u32::from(lone))
+        let node = &self.nodes[class.index()];
+        let outside = u32::from(node.lone.is_some()) + u32::from(node.passing);
+        (!matches!(body, Body::Removed)).then(|| body.size().packets() + outside)
     }
 
-    pub fn into_packets(self) -> impl Iterator<Item = (H, ClassId, u32)> {
+    pub fn into_packets(mut self) -> impl Iterator<Item = (H, ClassId, u32)> {
+        let mut passing = Vec::new();
+        for band in &mut self.bands {
+            while let Some((packet, len)) = band.bypass.pop(&mut self.pool) {
+                let class = packet.class();
+                passing.push((packet, class, len));
+            }
+        }
         let lone = |(class, node): (u32, Node<H>)| {
             node.lone
                 .map(|lone| (lone.packet, ClassId(class), lone.len.get()))
@@ -110,7 +122,8 @@ impl<H> Hierarchy<H> {
         let packets = self
             .pool
             .into_packets()
-            .chain((0..).zip(self.nodes).filter_map(lone));
+            .chain((0..).zip(self.nodes).filter_map(lone))
+            .chain(passing);
         packets.map(|(stamped, class, len)| (stamped.0, class, len))
     }
 
@@ -118,23 +131,25 @@ impl<H> Hierarchy<H> {
     pub fn rewind(&mut self) {
         self.timers.clear();
         self.nodes.iter_mut().for_each(|node| node.max.rewind());
-        for guarantee in &mut self.guarantees {
+        for guarantee in self.terms.iter_mut().flat_map(|it| &mut it.guarantee) {
             guarantee.meter.rewind();
             guarantee.waiting = false;
         }
+    }
+
+    #[inline(always)]
+    fn parent(&self, class: ClassId) -> Option<ClassId> {
+        let band = &self.bands[self.nodes[class.index()].seat.band as usize];
+        self.families[band.family as usize].parent
     }
 
     /// Reports one packet of `class` to the algorithm that it borrows from, at each level.
     fn tell_ancestors(&mut self, class: ClassId, tell: fn(&mut Any, u32)) {
         let mut next = Some(class);
         while let Some(class) = next {
-            let node = &self.nodes[class.index()];
-            let family = &self.families[node.family as usize];
-            tell(
-                &mut self.bands[node.seat.band as usize].algorithm,
-                node.seat.flow,
-            );
-            next = family.parent;
+            let seat = self.nodes[class.index()].seat;
+            tell(&mut self.bands[seat.band as usize].algorithm, seat.flow);
+            next = self.parent(class);
         }
     }
 
@@ -143,19 +158,15 @@ impl<H> Hierarchy<H> {
         self.timers.expire(now, &mut fired);
         for event in fired.drain(..) {
             match event {
-                Event::Max(class) => self.rise(class, self.details[class.index()].head, now, false),
+                Event::Max(class) => {
+                    self.rise(class, self.details[class.index()].head, now, (false, true));
+                }
                 Event::Min(class) => {
-                    let node = &self.nodes[class.index()];
-                    let guarantee = &mut self.guarantees[class.index()];
-                    guarantee.waiting = false;
-                    if node.ready && guarantee.allows(class, now, &mut self.timers) {
-                        let family = &mut self.families[node.family as usize];
-                        guarantee.seat.take(
-                            class,
-                            family,
-                            &mut self.bands,
-                            self.details[class.index()].head,
-                        );
+                    if let Some(guarantee) = &mut self.terms[class.index()].guarantee {
+                        guarantee.waiting = false;
+                    }
+                    if self.nodes[class.index()].state == State::Ready {
+                        self.claim_minimum(class, self.details[class.index()].head, now);
                     }
                 }
             }
@@ -163,44 +174,55 @@ impl<H> Hierarchy<H> {
         self.fired = fired;
     }
 
-    /// Offers a class that has come to have something to send, and each ancestor that thereby has
-    /// too. `woke` says that it was empty, and not just held back.
+    /// Seats a ready class among those under their minimums, if it is one.
     #[inline(always)]
-    fn rise(&mut self, mut class: ClassId, head: u32, now: Nanos, mut woke: bool) {
-        let mut offered = true;
+    fn claim_minimum(&mut self, class: ClassId, head: u32, now: Nanos) {
+        if let Some(guarantee) = &mut self.terms[class.index()].guarantee
+            && guarantee.allows(class, now, &mut self.timers)
+        {
+            let band = &mut self.bands[guarantee.seat.band as usize];
+            let family = &mut self.families[band.family as usize];
+            guarantee.seat.take(class, family, band, head);
+        }
+    }
 
+    /// Tells a class, and each ancestor that changes thereby, that it `woke` from being empty, or
+    /// is `offered` a packet that the maximums below it allow, or both.
+    #[inline(always)]
+    fn rise(&mut self, mut class: ClassId, head: u32, now: Nanos, news: (bool, bool)) {
+        let (mut woke, mut offered) = news;
         loop {
             let node = &mut self.nodes[class.index()];
-            let family = &mut self.families[node.family as usize];
-            let mut guarantee = node
-                .has_minimum
-                .then(|| &mut self.guarantees[class.index()]);
+            let band = &mut self.bands[node.seat.band as usize];
+            let family = &mut self.families[band.family as usize];
+            let parent = family.parent;
             if woke {
                 node.max.wake(now);
-                guarantee
-                    .iter_mut()
-                    .for_each(|guarantee| guarantee.meter.wake(now));
+                if node.has_terms
+                    && let Some(guarantee) = &mut self.terms[class.index()].guarantee
+                {
+                    guarantee.meter.wake(now);
+                }
                 family.backlogged += 1;
                 woke = family.backlogged == 1;
             }
-            if offered {
-                if let Some(due) = node.max.spent_until(now) {
-                    self.timers.set(due, Event::Max(class));
-                    self.details[class.index()].head = head;
-                    offered = false;
-                } else {
-                    node.ready = true;
-                    node.seat.take(class, family, &mut self.bands, head);
-                    if let Some(guarantee) = guarantee
-                        && guarantee.allows(class, now, &mut self.timers)
-                    {
-                        guarantee.seat.take(class, family, &mut self.bands, head);
+            if offered && let Some(due) = node.max.spent_until(now) {
+                self.timers.set(due, Event::Max(class));
+                self.details[class.index()].head = head;
+                (node.state, offered) = (State::Blocked, false);
+            } else if offered {
+                node.state = State::Ready;
+                node.seat.take(class, family, band, head);
+                family.ready += 1;
+                offered = family.ready == 1;
+                if node.has_terms {
+                    self.claim_minimum(class, head, now);
+                    if !self.terms[class.index()].lent.is_empty() {
+                        self.take_lent_seats(class, head);
                     }
-                    family.ready += 1;
-                    offered = family.ready == 1;
                 }
             }
-            match family.parent {
+            match parent {
                 Some(parent) if woke || offered => class = parent,
                 _ => return,
             }

@@ -1,74 +1,15 @@
 //! The running state of a class, and of a set of siblings.
 
 use std::num::NonZeroU32;
+use std::ops::Range;
 
-use super::timers::is_due;
-
-use crate::pace::Pace;
+use super::Event;
+use super::band::Band;
+use super::meter::Meter;
+use super::timers::Timers;
 use crate::packet::FULL_FRAME;
 use crate::queue::{Fifo, FlowQueue, Size, Stamped};
-use crate::{ClassId, Nanos, Packet};
-
-/// A minimum or a maximum.
-#[derive(Clone, Copy)]
-pub(super) struct Meter {
-    pace: Pace,
-    /// How far a backlogged class may fall behind its rate, waiting its turn, and still catch up.
-    allowance_micros: u32,
-}
-
-impl Meter {
-    /// A maximum that is never spent.
-    pub const NONE: Self = Self {
-        pace: Pace::UNLIMITED,
-        allowance_micros: 0,
-    };
-
-    #[inline]
-    pub fn is_none(&self) -> bool {
-        self.pace.is_unlimited()
-    }
-
-    pub fn new(bits_per_second: u64, allowance: Nanos) -> Self {
-        Self {
-            pace: Pace::new(bits_per_second),
-            allowance_micros: (allowance.0 / 1000).try_into().unwrap_or(u32::MAX),
-        }
-    }
-
-    pub fn rewind(&mut self) {
-        self.pace.rewind();
-    }
-
-    /// An idle class saves nothing up, so there is no burst when it wakes.
-    #[inline]
-    pub fn wake(&mut self, now: Nanos) {
-        self.pace.idle_until(now);
-    }
-
-    #[inline]
-    pub fn charge(&mut self, now: Nanos, len: u32) {
-        self.pace
-            .limit_lag(now, Nanos(u64::from(self.allowance_micros) * 1000));
-        self.pace.send(len);
-    }
-
-    /// How many bytes the rate allows from `now` without a pause, up to `wanted`.
-    #[inline]
-    pub fn grants(mut self, now: Nanos, wanted: u32) -> u32 {
-        if self.is_none() {
-            return wanted;
-        }
-        self.charge(now, 0);
-        self.pace.budget(now).unwrap_or(0).min(wanted.into()) as u32
-    }
-
-    /// When the rate next allows a packet, if that is after `now`.
-    #[inline]
-    pub fn spent_until(&self, now: Nanos) -> Option<Nanos> {
-        Some(self.pace.free_at()).filter(|&due| !is_due(due, now))
-    }
-}
+use crate::{ClassId, Nanos, Weight};
 
 /// A class's place in one of its parent's bands.
 ///
@@ -85,6 +26,38 @@ pub(super) struct Seat {
     pub taken: bool,
 }
 
+impl Seat {
+    /// Takes a seat in `band`, which is one of the family's own.
+    #[inline(always)]
+    pub fn take(&mut self, class: ClassId, family: &mut Family, band: &mut Band, head: u32) {
+        if !self.taken {
+            self.taken = true;
+            band.activate(class, self.flow, head);
+        }
+        family.busy |= 1 << (self.band - family.bands);
+    }
+}
+
+/// A class's other seats.
+#[derive(Clone, Default)]
+pub(super) struct Terms {
+    pub guarantee: Option<Guarantee>,
+    /// Indexes of `Hierarchy::lent`.
+    pub lent: Range<u32>,
+}
+
+/// A seat of a class that delegates, or of its child.
+pub(super) struct Lent {
+    pub seat: Seat,
+    /// Whether it is in a ring below the parent, and not in one of the family's own bands.
+    pub is_in_ring: bool,
+    /// The band that it leads to, if the class delegates.
+    pub ring: Option<u32>,
+    /// The precedence at which the lender gives it turns, and the smallest weight there.
+    pub precedence: u8,
+    pub smallest: Weight,
+}
+
 #[derive(Clone, Copy)]
 pub(super) struct Guarantee {
     pub meter: Meter,
@@ -93,9 +66,23 @@ pub(super) struct Guarantee {
     pub waiting: bool,
 }
 
+impl Guarantee {
+    /// Whether the minimum allows a packet now. If not, a timer will say when it does.
+    #[inline]
+    pub fn allows(&mut self, class: ClassId, now: Nanos, timers: &mut Timers<Event>) -> bool {
+        let Some(due) = self.meter.spent_until(now) else {
+            return true;
+        };
+        if !self.waiting {
+            self.waiting = true;
+            timers.set(due, Event::Min(class));
+        }
+        false
+    }
+}
+
 /// What is below a class.
 #[derive(Clone, Copy)]
-
 pub(super) enum Body {
     Fifo { packets: Fifo, limit: u32 },
     Flows(FlowQueue),
@@ -104,6 +91,11 @@ pub(super) enum Body {
 }
 
 impl Body {
+    pub fn fifo(limit: u32) -> Self {
+        let packets = Fifo::default();
+        Self::Fifo { packets, limit }
+    }
+
     pub fn size(&self) -> Size {
         match self {
             Self::Fifo { packets, .. } => packets.size,
@@ -121,6 +113,16 @@ pub(super) struct Lone<H> {
     pub len: NonZeroU32,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum State {
+    /// It takes packets, and has none outside a bypass.
+    Vacant,
+    /// It has a packet that every maximum from here down allows.
+    Ready,
+    /// A maximum holds it back, or it takes no packets and has none below it.
+    Blocked,
+}
+
 /// All that a class needs to pass one packet at a time: one cache line, with a handle of 8 bytes.
 #[repr(align(64))]
 pub(super) struct Node<H> {
@@ -128,14 +130,14 @@ pub(super) struct Node<H> {
     pub max: Meter,
     /// Where it borrows.
     pub seat: Seat,
-    /// The family that it is part of.
-    pub family: u32,
-    /// Whether it takes packets and has none.
-    pub vacant: bool,
-    /// Whether it has a packet that every maximum from here down allows.
-    pub ready: bool,
-    pub has_minimum: bool,
+    pub state: State,
+    /// How many of its packets are in a bypass.
+    pub passing: u8,
+    /// Whether it has other seats.
+    pub has_terms: bool,
 }
+
+const _: () = assert!(size_of::<Node<u64>>() == 64);
 
 /// The rest of a class.
 #[derive(Clone, Copy)]
@@ -148,15 +150,14 @@ pub(super) struct Detail {
 }
 
 impl<H> Node<H> {
-    pub fn new(seat: Seat, family: u32) -> Self {
+    pub fn new(seat: Seat) -> Self {
         Self {
             lone: None,
             max: Meter::NONE,
             seat,
-            family,
-            vacant: true,
-            ready: false,
-            has_minimum: false,
+            state: State::Vacant,
+            passing: 0,
+            has_terms: false,
         }
     }
 }
@@ -170,15 +171,14 @@ impl Detail {
         }
     }
 
-    /// Whether its queue takes the packet with nothing more to be done.
+    /// Whether it takes one more packet, beside those that are `passing`.
     #[inline(always)]
-    pub fn takes<H>(&self, packet: &Packet<H>) -> bool {
-        let has_room = match self.body {
-            Body::Fifo { packets, limit } => packets.size.packets() < limit,
+    pub fn has_room(&self, passing: u8) -> bool {
+        match self.body {
+            Body::Fifo { packets, limit } => packets.size.packets() + u32::from(passing) < limit,
             Body::Flows(_) => true,
             Body::Family(_) | Body::Removed => false,
-        };
-        has_room && packet.fits(self.largest)
+        }
     }
 }
 
@@ -190,7 +190,6 @@ pub(super) struct Family {
     pub bands: u32,
     /// A bit for each band that may have a seat taken.
     pub busy: u32,
-
     /// How many children are ready, and how many have packets.
     pub ready: u32,
     pub backlogged: u32,

@@ -73,6 +73,12 @@ impl<T: Copy> Timers<T> {
         self.earliest <= now.0 >> TICK
     }
 
+    /// The last time at which none is due.
+    #[inline]
+    pub fn quiet_until(&self) -> Nanos {
+        Nanos(self.earliest.saturating_mul(1 << TICK).saturating_sub(1))
+    }
+
     /// `due` must not be before a time passed to [`expire`](Self::expire).
     pub fn set(&mut self, due: Nanos, event: T) {
         let timer = Timer {

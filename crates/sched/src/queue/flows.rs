@@ -13,12 +13,23 @@ use crate::{ClassId, Limits, Nanos, Rate};
 const QUANTUM: i32 = FULL_FRAME.cast_signed();
 
 /// A packet's handle, with its arrival time and, in the lowest bit, whether it may be marked.
+/// Where CoDel has no say and classes share a list, it has its class instead.
 pub(crate) struct Stamped<H>(pub H, u32);
 
 impl<H> Stamped<H> {
     #[inline]
     pub fn new(handle: H, now: Nanos, ecn: bool) -> Self {
         Self(handle, Stamp::new(now).0 | u32::from(ecn))
+    }
+
+    #[inline]
+    pub fn of_class(handle: H, class: ClassId) -> Self {
+        Self(handle, class.0)
+    }
+
+    #[inline]
+    pub fn class(&self) -> ClassId {
+        ClassId(self.1)
     }
 }
 

@@ -45,6 +45,23 @@ impl Size {
     }
 }
 
+/// A bound on a [`Size`]: what, added to it, sets an overflow bit once either count is passed.
+#[derive(Clone, Copy)]
+pub(crate) struct Capacity(u64);
+
+impl Capacity {
+    pub fn new(packets: u32, bytes: u64) -> Self {
+        Self(!OVERFLOW - u64::from(packets) * PACKET - bytes)
+    }
+
+    /// Whether it holds `size` and one more packet.
+    #[inline(always)]
+    pub fn holds(self, mut size: Size, len: u32) -> bool {
+        size.add(len);
+        size.0.wrapping_add(self.0) & OVERFLOW == 0
+    }
+}
+
 /// How many packets a chunk holds. With handles of 4 bytes it is one cache line.
 pub(super) const CHUNK: u32 = 7;
 
@@ -60,9 +77,9 @@ pub(crate) struct Pool<T> {
     pub(super) chunks: Vec<Chunk<T>>,
     /// A stack, so that a light load keeps reusing the few chunks that are in the cache.
     pub(super) free: Vec<u32>,
-    /// What it holds, on top of `empty`, which is such that passing a limit sets an overflow bit.
     pub(super) fill: Size,
-    empty: Size,
+    whole: Capacity,
+    half: Capacity,
     pub(super) most_bytes: u64,
 }
 
@@ -70,27 +87,31 @@ impl<T> Pool<T> {
     /// Reserves all the memory that it can need, and touches none of it.
     pub fn new(limits: Limits) -> Self {
         let most_bytes = limits.bytes.min(Limits::MAX_BYTES);
-        let empty = Size(!OVERFLOW - u64::from(limits.packets) * PACKET - most_bytes);
         let chunks = limits.packets as usize;
         Self {
             chunks: Vec::with_capacity(chunks),
             free: Vec::with_capacity(chunks),
-            fill: empty,
-            empty,
+            fill: Size::default(),
+            whole: Capacity::new(limits.packets, most_bytes),
+            half: Capacity::new(limits.packets / 2, most_bytes / 2),
             most_bytes,
         }
     }
 
     #[inline]
     pub fn len(&self) -> usize {
-        Size(self.fill.0 - self.empty.0).packets() as usize
+        self.fill.packets() as usize
     }
 
     #[inline(always)]
     pub fn has_room(&self, len: u32) -> bool {
-        let mut fill = self.fill;
-        fill.add(len);
-        fill.0 & OVERFLOW == 0
+        self.whole.holds(self.fill, len)
+    }
+
+    /// Whether one more packet leaves it at least half empty.
+    #[inline(always)]
+    pub fn is_roomy(&self, len: u32) -> bool {
+        self.half.holds(self.fill, len)
     }
 
     /// Counts a packet that is kept outside the pool against its limits.

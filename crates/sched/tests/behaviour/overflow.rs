@@ -7,9 +7,11 @@ use fairwire_sched::{
 use crate::link::{FRAME, Link, flat};
 
 const FLOOD: ClassId = ClassId(0);
+/// Too slow a link for a full frame to take a bypass, where it could not be evicted.
+const NO_BYPASS: u64 = 100_000_000;
 
 /// Every kind of scheduler with 20 classes, and a pool that is short of packets or of bytes.
-fn small_pools() -> impl Iterator<Item = Tree> {
+fn small_pools(bits: u64) -> impl Iterator<Item = Tree> {
     let limits = [
         Limits {
             packets: 1000,
@@ -25,7 +27,7 @@ fn small_pools() -> impl Iterator<Item = Tree> {
         (0..4).map(move |n| {
             let mut tree = Tree {
                 limits: limits[n / 2],
-                ..flat(kind, 1_000_000_000, &[1; 20])
+                ..flat(kind, bits, &[1; 20])
             };
             tree.classes
                 .iter_mut()
@@ -37,7 +39,7 @@ fn small_pools() -> impl Iterator<Item = Tree> {
 
 #[test]
 fn a_flood_pays_for_everyone_elses_room() {
-    for tree in small_pools() {
+    for tree in small_pools(1_000_000_000) {
         let mut link = Link::new(&tree);
         link.offer(FLOOD, FRAME, 3000);
         for _ in 0..20 {
@@ -56,7 +58,7 @@ fn a_flood_pays_for_everyone_elses_room() {
 
 #[test]
 fn two_floods_split_the_pool() {
-    for tree in small_pools() {
+    for tree in small_pools(NO_BYPASS) {
         let mut link = Link::new(&tree);
         link.offer(FLOOD, FRAME, 2000);
         link.offer(ClassId(1), FRAME, 2000);
@@ -69,7 +71,7 @@ fn two_floods_split_the_pool() {
 
 #[test]
 fn within_a_class_the_longest_flow_pays() {
-    for tree in small_pools().filter(|tree| tree.classes[0].queue == Queue::FlowCodel) {
+    for tree in small_pools(NO_BYPASS).filter(|tree| tree.classes[0].queue == Queue::FlowCodel) {
         let mut link = Link::new(&tree);
         (0..1000).for_each(|_| link.offer_flow(FLOOD, FRAME, 7, true));
         (0..300).for_each(|n| link.offer_flow(FLOOD, FRAME, 100 + n % 50, true));

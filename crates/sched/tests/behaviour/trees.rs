@@ -12,14 +12,14 @@ use crate::water_filling::Model;
 const BITS: u64 = 100_000_000;
 
 /// A tree and its leaves.
-fn grow(rng: &mut fastrand::Rng, kinds: &[Kind]) -> (Tree, Vec<ClassId>) {
-    let mut tree = flat(*rng.choice(kinds).unwrap(), BITS, &[]);
+fn grow(rng: &mut fastrand::Rng, kinds: &[Kind], bits: u64) -> (Tree, Vec<ClassId>) {
+    let mut tree = flat(*rng.choice(kinds).unwrap(), bits, &[]);
     for count in 0..rng.u32(2..16) {
         let parent = (count > 0 && rng.u8(0..3) > 0).then(|| ClassId(rng.u32(0..count)));
         tree.add(Class {
             parent,
-            min: (rng.u8(0..4) == 0).then(|| rate(rng.u64(BITS / 100..BITS / 3))),
-            max: (rng.u8(0..3) == 0).then(|| rate(rng.u64(BITS / 50..BITS * 2 / 3))),
+            min: (rng.u8(0..4) == 0).then(|| rate(rng.u64(bits / 100..bits / 3))),
+            max: (rng.u8(0..3) == 0).then(|| rate(rng.u64(bits / 50..bits * 2 / 3))),
             priority: if rng.u8(0..5) == 0 {
                 rng.u8(0..8)
             } else {
@@ -37,8 +37,24 @@ fn grow(rng: &mut fastrand::Rng, kinds: &[Kind]) -> (Tree, Vec<ClassId>) {
     (tree, leaves)
 }
 
+/// Any tree: on a link fast enough for a bypass or not, with bursts and classes that delegate.
+fn grow_wild(seed: u64) -> (Tree, Vec<ClassId>, u64) {
+    let mut rng = fastrand::Rng::with_seed(seed);
+    let kinds = [&Kind::BUILT_IN[..], &[Kind::QfqPlus, Kind::Drr]][rng.usize(..2)];
+    let bits = [BITS, 20 * BITS][rng.usize(..2)];
+    let (mut tree, leaves) = grow(&mut rng, kinds, bits);
+    let (delegates, saves) = (rng.bool(), rng.bool());
+    for (id, class) in (0..).zip(&mut tree.classes) {
+        class.delegates = delegates && !leaves.contains(&ClassId(id)) && rng.u8(0..3) > 0;
+        if saves && rng.u8(0..3) == 0 {
+            (class.min_burst, class.max_burst) = (rng.u32(..100_000), rng.u32(..100_000));
+        }
+    }
+    (tree, leaves, bits)
+}
+
 /// Bits a second that each leaf gets from steady `demands`, once things have settled.
-fn measure(tree: &Tree, demands: &[f64], lens: &[u32]) -> Vec<f64> {
+pub fn measure(tree: &Tree, demands: &[f64], lens: &[u32]) -> Vec<f64> {
     const START: u64 = 2 * SECOND;
     const END: u64 = 22 * SECOND;
     let mut link = Link::new(tree);
@@ -67,7 +83,7 @@ proptest! {
     #[test]
     fn rates_are_those_of_water_filling(seed: u64) {
         let mut rng = fastrand::Rng::with_seed(seed);
-        let (tree, leaves) = grow(&mut rng, &WEIGHTED);
+        let (tree, leaves) = grow(&mut rng, &WEIGHTED, BITS);
         let mut demands = vec![0.0; tree.classes.len()];
         for leaf in &leaves {
             let choices = [0.0, 0.01 + rng.f64() * 0.1, 0.01 + rng.f64() * 0.5, 1.1];
@@ -84,14 +100,14 @@ proptest! {
 }
 
 proptest! {
-    #![proptest_config(seeded(150))]
+    #![proptest_config(seeded(300))]
 
     #[test]
     fn no_packet_lags_more_than_its_bound(seed: u64) {
-        let (tree, leaves) = grow(&mut fastrand::Rng::with_seed(seed), &Kind::BUILT_IN);
+        let (tree, leaves, bits) = grow_wild(seed);
         let bounds = tree.bounds(FRAME);
         let rates: Vec<_> = bounds.iter().map(|bound| bound.rate as f64).collect();
-        for (class, lag) in Link::replay(&tree, &bursts(seed, &leaves, BITS, FRAME)).lags(BITS, &rates) {
+        for (class, lag) in Link::replay(&tree, &bursts(seed, &leaves, bits, FRAME)).lags(bits, &rates) {
             let bound = bounds[class.index()].lag;
             prop_assert!(bound.is_none_or(|bound| lag <= bound.0 as f64), "{class:?}: {lag} > {bound:?}");
         }
@@ -99,8 +115,8 @@ proptest! {
 
     #[test]
     fn no_class_passes_its_maximum_and_no_free_class_waits_on_an_idle_link(seed: u64) {
-        let (tree, leaves) = grow(&mut fastrand::Rng::with_seed(seed), &Kind::BUILT_IN);
-        let link = Link::replay(&tree, &bursts(seed, &leaves, BITS, FRAME));
+        let (tree, leaves, bits) = grow_wild(seed);
+        let link = Link::replay(&tree, &bursts(seed, &leaves, bits, FRAME));
         let ceilings = tree.ceilings();
         let mut due = vec![0.0_f64; tree.classes.len()];
         let (mut free, mut last_idle) = (0, 0);
@@ -110,7 +126,7 @@ proptest! {
                 last_idle = packet.at.0;
             }
             prop_assert!(ceilings[packet.class.index()] < tree.rate || came >= last_idle);
-            free = packet.at.0 + 80 * u64::from(packet.len);
+            free = packet.at.0 + 8 * SECOND / bits * u64::from(packet.len);
             for class in std::iter::successors(Some(packet.class), |id| tree.classes[id.index()].parent) {
                 let Some(max) = tree.classes[class.index()].max else { continue };
                 let due = &mut due[class.index()];
@@ -123,7 +139,7 @@ proptest! {
     #[test]
     fn every_packet_comes_back_from_a_small_pool(seed: u64) {
         let mut rng = fastrand::Rng::with_seed(seed);
-        let (mut tree, leaves) = grow(&mut rng, &Kind::BUILT_IN);
+        let (mut tree, leaves, bits) = grow_wild(seed);
         tree.limits.packets = rng.u32(1..300);
         tree.limits.bytes = rng.u64(1000..400_000);
         for class in &mut tree.classes {
@@ -132,7 +148,7 @@ proptest! {
         }
         let mut link = Link::new(&tree);
         let mut flows = Vec::new();
-        for arrival in bursts(seed, &leaves, BITS, 9000) {
+        for arrival in bursts(seed, &leaves, bits, 9000) {
             link.run_until(arrival.at);
             flows.push(if rng.bool() { rng.u32(0..3) } else { rng.u32(..) });
             link.offer_flow(arrival.class, arrival.len, *flows.last().unwrap(), rng.bool());

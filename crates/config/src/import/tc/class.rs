@@ -5,7 +5,7 @@ use fairwire_sched::{Class as Limits, Overhead};
 use super::accounting::{account, accounting};
 use super::arguments::{Arguments, Handle};
 use super::device::{Class, Device, Discipline, Service};
-use super::qdisc::{BURSTS, FULL_FRAME};
+use super::qdisc::FULL_FRAME;
 use crate::layout::MAX_NESTING;
 use crate::source::Problem;
 
@@ -113,10 +113,8 @@ fn service(
                 service.priority =
                     arguments.number::<u32>()?.min(Limits::LAST_PRIORITY.into()) as u8;
             }
-            ("htb", "burst" | "buffer" | "maxburst" | "cburst" | "cbuffer" | "cmaxburst") => {
-                arguments.note(BURSTS);
-                arguments.size()?;
-            }
+            ("htb", "burst" | "buffer" | "maxburst") => service.bursts[0] = arguments.size()?,
+            ("htb", "cburst" | "cbuffer" | "cmaxburst") => service.bursts[1] = arguments.size()?,
             ("htb", "mtu") | ("qfq", "maxpkt") => drop(arguments.size()?),
             ("htb", "quantum") | ("qfq", "weight") => {
                 service.quantum = arguments.number::<u32>()?.into()

@@ -40,7 +40,7 @@ pub(super) enum Discipline {
     Drr,
     Qfq,
     Prio { bands: u16, map: [u16; 16] },
-    Tbf { rate: u64, queue: Queue },
+    Tbf { rate: u64, burst: u32, queue: Queue },
     Leaf(Queue),
 }
 
@@ -61,6 +61,8 @@ pub(super) struct Service {
     /// HTB's, in bits a second.
     pub rate: u64,
     pub ceil: u64,
+    /// In bytes, beyond each of them.
+    pub bursts: [u32; 2],
     pub priority: u8,
     /// Or QFQ's weight.
     pub quantum: u64,

@@ -2,12 +2,13 @@
 //!
 //! 1. `command` picks tc's commands out of the script, and `qdisc`, `class` and `filter` apply them
 //!    to a `device`, as the kernel would.
-//! 2. `tree` makes classes of its qdiscs and classes.
+//! 2. `tree` makes classes of its qdiscs and classes, and `borrowing` weighs them.
 //! 3. `flatten` turns its chains and hash tables into one list in which the first match wins.
 //! 4. `order` finds how many of those must be numbered for our rules to choose alike.
 
 mod accounting;
 mod arguments;
+mod borrowing;
 mod chain;
 mod class;
 mod command;
@@ -117,5 +118,5 @@ fn plan(device: &Device, rate: Option<Rate>, notes: &mut Notes) -> Result<Plan, 
         queue: None,
         classes: Vec::new(),
     };
-    tree.finish(plan, default, rate)
+    tree.finish(plan, default, rate, notes)
 }

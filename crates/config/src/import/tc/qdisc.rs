@@ -13,8 +13,6 @@ use crate::policy::MAX_PACKETS;
 use crate::source::Problem;
 
 pub(super) const FULL_FRAME: u32 = 1514;
-pub(super) const BURSTS: &str =
-    "bursts are left out: fairwire paces every packet, and an idle class saves nothing up";
 const PRIOMAP: [u16; 16] = [1, 2, 2, 2, 1, 2, 0, 0, 1, 1, 1, 1, 1, 1, 1, 1];
 /// The kernel numbers qdiscs without a handle from here.
 const FIRST_AUTOMATIC: u16 = 0x8001;
@@ -178,17 +176,19 @@ fn token_bucket(
     overhead: &mut Overhead,
 ) -> Result<Discipline, Problem> {
     let (mut rate, mut burst, mut limit, mut latency) = (None, 0, None, None);
+    let mut has_peak = false;
     while let Some(word) = arguments.next()? {
         match word {
             "rate" => rate = Some(arguments.rate()?),
-            "burst" | "buffer" | "maxburst" => {
-                arguments.note(BURSTS);
-                burst = arguments.size()?;
-            }
+            "burst" | "buffer" | "maxburst" => burst = arguments.size()?,
             "limit" => limit = Some(f64::from(arguments.size()?)),
             "latency" | "lat" => latency = Some(arguments.time()?),
-            // These only bound the burst.
-            "peakrate" | "mtu" | "minburst" => drop(arguments.value()?),
+            "peakrate" => {
+                arguments
+                    .note("a burst can't have a rate of its own, so this one is paced at `rate`");
+                has_peak = arguments.rate().map(|_| true)?;
+            }
+            "mtu" | "minburst" => drop(arguments.value()?),
             _ if accounting(word, arguments, overhead)? => {}
             _ => return Err(arguments.unknown("tbf")),
         }
@@ -196,7 +196,8 @@ fn token_bucket(
     let rate = rate.ok_or_else(|| arguments.problem("tbf needs a `rate`"))?;
     let bytes = limit.or(latency.map(|seconds| rate as f64 / 8.0 * seconds + f64::from(burst)));
     let queue = bytes.map_or(Queue::Fifo(None), |bytes| fifo_of_bytes(bytes, arguments));
-    Ok(Discipline::Tbf { rate, queue })
+    let burst = if has_peak { 0 } else { burst };
+    Ok(Discipline::Tbf { rate, burst, queue })
 }
 
 fn flow_queues(kind: &str, arguments: &mut Arguments<'_>) -> Result<Discipline, Problem> {

@@ -2,21 +2,20 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use fairwire_sched::{Kind, Rate, Weight};
+use fairwire_sched::{Kind, Rate};
 
 use super::arguments::Handle;
+use super::borrowing::{self, Claim};
 use super::device::{Device, Discipline, Qdisc, Service};
 use crate::Names;
 use crate::import::notes::Notes;
 use crate::import::plan::{Class, Plan, Queue};
 use crate::source::Problem;
 
-const MIXED_PRIORITIES: &str = "HTB compares the `prio` of leaves across the tree, and fairwire \
-    among siblings: this class borrows at the best priority below it";
 const TOP_CLASS: &str =
     "a class at the top of HTB has nobody to borrow from, so its `rate` is its maximum";
-const SUMMED_QUANTA: &str = "HTB lends to leaves, and fairwire to siblings: this class weighs \
-    the sum of the quanta below it, which agrees while all those leaves borrow";
+const LINK_BURST: &str = "this rate becomes the link's, which no burst can pass: \
+    give the interface's speed with --rate to keep the burst";
 
 /// Classes in the order in which they are written, each after its parent.
 pub(super) struct Tree {
@@ -32,16 +31,7 @@ struct Node {
     /// The sum of its children's capacities, if all have one.
     below: Option<u64>,
     has_children: bool,
-}
-
-/// How a class competes for what minimums leave.
-#[derive(Clone, Copy)]
-struct Claim {
-    priority: u8,
-    quantum: u64,
-    /// The leaves that it speaks for, and whether their priorities differ.
-    leaves: usize,
-    is_mixed: bool,
+    claim: Claim,
 }
 
 impl Tree {
@@ -60,6 +50,9 @@ impl Tree {
             None,
         );
         tree.fill(device, device.root, Self::ROOT, notes)?;
+        let claims: Vec<_> = tree.nodes.iter().map(|node| node.claim).collect();
+        let mut classes: Vec<_> = tree.nodes.iter_mut().map(|node| &mut node.class).collect();
+        borrowing::weigh(&mut classes, &claims);
         Ok(tree)
     }
 
@@ -114,6 +107,7 @@ impl Tree {
             },
             below: None,
             has_children: false,
+            claim: Claim::Nothing,
         });
         self.nodes.len() - 1
     }
@@ -133,9 +127,9 @@ impl Tree {
         };
         match qdisc.discipline {
             Discipline::Leaf(queue) => class.queue = Some(queue),
-            Discipline::Tbf { rate, queue } => {
+            Discipline::Tbf { rate, burst, queue } => {
                 class.queue = Some(queue);
-                self.limit(node, rate, qdisc.at)?;
+                self.limit(node, (rate, burst), qdisc.at)?;
                 let inner = qdisc
                     .tops
                     .first()
@@ -157,7 +151,7 @@ impl Tree {
         Ok(())
     }
 
-    fn limit(&mut self, node: usize, rate: u64, at: u32) -> Result<(), Problem> {
+    fn limit(&mut self, node: usize, (rate, burst): (u64, u32), at: u32) -> Result<(), Problem> {
         if rate < Rate::MIN.bits_per_second() {
             return Err(Problem::new(
                 at,
@@ -165,17 +159,20 @@ impl Tree {
             ));
         }
         let class = &mut self.nodes[node].class;
-        let max = if class.max[0] == 0 {
-            rate
-        } else {
-            rate.min(class.max[0])
+        let max = match class.max[0] {
+            known @ 1.. if known < rate => known,
+            known => {
+                let other = (known == rate).then_some(class.bursts[1]);
+                class.bursts[1] = other.map_or(burst, |other| other.min(burst));
+                rate
+            }
         };
         let min = Some(class.min[0].min(max)).filter(|&min| min >= Rate::MIN.bits_per_second());
         (class.min, class.max) = ([min.unwrap_or(0); 2], [max; 2]);
         Ok(())
     }
 
-    /// Adds classes below `parent`, and returns what they claim together.
+    /// Adds classes below `parent`.
     fn siblings(
         &mut self,
         device: &Device,
@@ -183,52 +180,19 @@ impl Tree {
         classes: &BTreeSet<usize>,
         parent: usize,
         notes: &mut Notes,
-    ) -> Result<Option<Claim>, Problem> {
-        let (mut claims, mut below) = (Vec::new(), Some(0_u64));
+    ) -> Result<(), Problem> {
+        let mut below = Some(0_u64);
         for &index in classes {
-            let (node, claim) = self.class(device, qdisc, index, parent, notes)?;
+            let node = self.class(device, qdisc, index, parent, notes)?;
             below = below
                 .zip(self.capacity(node))
                 .map(|(sum, own)| sum.saturating_add(own));
-            claims.extend(claim.map(|claim| (node, claim)));
         }
         self.nodes[parent].below = below.filter(|&sum| sum > 0);
-        let Some(best) = claims.iter().map(|(_, claim)| claim.priority).min() else {
-            return Ok(None);
-        };
-        let all = || claims.iter().map(|(_, claim)| claim);
-        let is_mixed = all().any(|claim| claim.priority != best);
-        // For each priority: how many claim at it, and their quanta's common divisor and greatest.
-        let mut bands = [(0, 0, 0); 8];
-        for claim in all() {
-            let (count, unit, largest) = &mut bands[usize::from(claim.priority)];
-            *count += 1;
-            *unit = greatest_common_divisor(*unit, claim.quantum);
-            *largest = claim.quantum.max(*largest);
-        }
-        for &(node, claim) in &claims {
-            let node = &mut self.nodes[node];
-            let (count, unit, largest) = bands[usize::from(claim.priority)];
-            let unit = unit.max(largest.div_ceil(Weight::MAX.get().into())).max(1);
-            let has_peers = count > 1;
-            node.class.priority = is_mixed.then_some(claim.priority);
-            node.class.weight = has_peers.then_some((claim.quantum / unit) as u32);
-            if claim.is_mixed && claims.len() > 1 {
-                notes.say(node.at, MIXED_PRIORITIES);
-            } else if claim.leaves > 1 && has_peers {
-                notes.say(node.at, SUMMED_QUANTA);
-            }
-        }
-        let first = all().filter(|claim| claim.priority == best);
-        Ok(Some(Claim {
-            priority: best,
-            quantum: first.map(|claim| claim.quantum).sum(),
-            leaves: all().map(|claim| claim.leaves).sum(),
-            is_mixed: is_mixed || all().any(|claim| claim.is_mixed),
-        }))
+        Ok(())
     }
 
-    /// Adds a class and all below it. It has no claim if it can't borrow.
+    /// Adds a class and all below it.
     fn class(
         &mut self,
         device: &Device,
@@ -236,7 +200,7 @@ impl Tree {
         index: usize,
         parent: usize,
         notes: &mut Notes,
-    ) -> Result<(usize, Option<Claim>), Problem> {
+    ) -> Result<usize, Problem> {
         let class = &device.classes[index];
         let (major, minor) = (qdisc.major, class.minor);
         let node = self.push(class.at, Handle { major, minor }.to_string(), Some(parent));
@@ -244,30 +208,36 @@ impl Tree {
         let Service {
             rate,
             mut ceil,
+            mut bursts,
             priority,
             quantum,
         } = class.service;
         let is_htb = matches!(qdisc.discipline, Discipline::Htb { .. });
         if is_htb {
+            // With no lender, it sends only while both of its buckets allow.
             if class.parent.is_none() && ceil > rate {
                 notes.say(class.at, TOP_CLASS);
-                ceil = rate;
+                (ceil, bursts[1]) = (rate, bursts[0]);
+            } else if class.parent.is_none() && ceil == rate {
+                bursts[1] = bursts[1].min(bursts[0]);
             }
-            self.nodes[node].class.min = [rate; 2];
-            self.limit(node, ceil, class.at)?;
+            let own = &mut self.nodes[node].class;
+            (own.min, own.bursts[0]) = ([rate; 2], bursts[0]);
+            self.limit(node, (ceil, bursts[1]), class.at)?;
         }
-        let claim = if class.children.is_empty() {
+        let borrows = !is_htb || ceil > rate;
+        self.nodes[node].claim = if class.children.is_empty() {
             self.fill(device, class.qdisc, node, notes)?;
-            Some(Claim {
+            Claim::Leaf {
                 priority,
                 quantum,
-                leaves: 1,
-                is_mixed: false,
-            })
+                borrows,
+            }
         } else {
-            self.siblings(device, qdisc, &class.children, node, notes)?
+            self.siblings(device, qdisc, &class.children, node, notes)?;
+            Claim::Inner { borrows }
         };
-        Ok((node, claim.filter(|_| !is_htb || ceil > rate)))
+        Ok(node)
     }
 
     /// The most that a node can send.
@@ -284,6 +254,7 @@ impl Tree {
         mut plan: Plan,
         default: usize,
         rate: Option<Rate>,
+        notes: &mut Notes,
     ) -> Result<Plan, Problem> {
         let rate = rate
             .map(Rate::bits_per_second)
@@ -311,6 +282,9 @@ impl Tree {
         for node in self.nodes.drain(..folded) {
             plan.order = node.class.order.or(plan.order);
             plan.queue = node.class.queue;
+            if node.class.bursts[1] > 0 && node.class.max[0] == rate {
+                notes.say(node.at, LINK_BURST);
+            }
         }
         plan.classes = self.nodes.into_iter().map(|node| node.class).collect();
         for class in &mut plan.classes {
@@ -329,13 +303,5 @@ impl Tree {
                 .take_if(|queue| shared.is_some() || *queue == Queue::FlowCodel);
         }
         Ok(plan)
-    }
-}
-
-fn greatest_common_divisor(a: u64, b: u64) -> u64 {
-    if b == 0 {
-        a
-    } else {
-        greatest_common_divisor(b, a % b)
     }
 }

@@ -120,16 +120,58 @@ fn htb_lends_by_the_quanta_of_leaves() {
     }
     let imported = script(&text);
     let config = load(&imported.text);
-    let weights =
-        ["1:a", "default", "1:2", "1:3"].map(|name| class(&config, name, Down).weight.get());
-    assert_eq!(weights, [1, 3, 1, 50]);
+    let weights = ["1:a", "default", "1:3"].map(|name| class(&config, name, Down).weight.get());
+    assert_eq!(weights, [1, 3, 200]);
+    assert!(class(&config, "1:2", Down).delegates);
     assert_eq!(class(&config, "1:a", Down).min, None);
     assert_eq!(
         config.policy(Down).tree.rate.bits_per_second(),
         1_000_000_000
     );
     assert_eq!(noted(&imported, "nobody to borrow from"), Some(2));
-    assert_eq!(noted(&imported, "lends to leaves"), Some(3));
+}
+
+#[test]
+fn an_inner_class_delegates_only_for_several_leaves_that_have_rivals() {
+    let mut text = "tc qdisc add dev eth0 root handle 1: htb default f\n".to_owned();
+    for (parent, id, rest) in [
+        ("1:", "1:1", "rate 90mbit"),
+        ("1:1", "1:2", "rate 9mbit ceil 90mbit prio 6"),
+        ("1:2", "1:a", "rate 1mbit ceil 90mbit prio 1"),
+        ("1:1", "1:3", "rate 9mbit ceil 90mbit"),
+        ("1:3", "1:b", "rate 1mbit ceil 90mbit prio 0"),
+        ("1:3", "1:c", "rate 1mbit ceil 90mbit prio 2"),
+        ("1:1", "1:4", "rate 9mbit"),
+        ("1:4", "1:5", "rate 2mbit ceil 9mbit"),
+        ("1:5", "1:e", "rate 1mbit ceil 9mbit"),
+        ("1:5", "1:f", "rate 1mbit ceil 9mbit"),
+    ] {
+        text += &format!("tc class add dev eth0 parent {parent} classid {id} htb {rest}\n");
+    }
+    let imported = script(&text);
+    let config = load(&imported.text);
+    let delegates = ["1:2", "1:3", "1:4", "1:5"].map(|name| class(&config, name, Up).delegates);
+    assert_eq!(delegates, [false, true, false, false]);
+    let priorities = ["1:2", "1:b", "1:c"].map(|name| class(&config, name, Up).priority);
+    assert_eq!(priorities, [1, 0, 2]);
+    assert_eq!(imported.notes, []);
+}
+
+#[test]
+fn bursts_are_kept_below_the_link() {
+    let text = HTB.replace("quantum 3000", "burst 15k cburst 3000")
+        + "tc qdisc add dev eth0 parent 1:20 tbf rate 40mbit burst 1m limit 1m";
+    let config = load(&script(&text).text);
+    let bursts = ["1:10", "1:20"].map(|name| {
+        let class = class(&config, name, Up);
+        (class.min_burst, class.max_burst)
+    });
+    assert_eq!(bursts, [(15 << 10, 3000), (0, 1 << 20)]);
+
+    let tbf = "tc qdisc add dev eth0 root tbf rate 8mbit burst 32k";
+    assert_eq!(noted(&script(tbf), "--rate to keep the burst"), Some(1));
+    let config = load(&try_script(tbf, &at_rate("1gbit")).unwrap().text);
+    assert_eq!(class(&config, "default", Up).max_burst, 32 << 10);
 }
 
 #[test]
