@@ -1,10 +1,12 @@
 use std::process::Command;
 
 use fairwire_apps::esp::{Association, Gateway, INSIDE, OUTSIDE, Suite};
+use fairwire_buffer::{Checksum, Offload, Segmentation};
+use fairwire_packet::build::Frame;
 use fairwire_port::capture::{LinkHeader, LinkType, Writer};
 use fairwire_testbed::has_programs;
 
-use crate::rig::{Rig, udp};
+use crate::rig::{Rig, end, udp};
 
 const SUITES: [Suite; 2] = [Suite::Cbc, Suite::Gcm];
 
@@ -165,4 +167,29 @@ fn a_key_of_the_wrong_length_is_refused() {
         error.to_string(),
         "the key has 16 bytes, and this cipher needs 20"
     );
+}
+
+#[test]
+fn a_merged_frame_of_a_tunnel_is_cut_by_its_inner_packet() {
+    // Ethernet, IPv4, UDP and VXLAN, and then Ethernet and IPv4 again.
+    const TCP: usize = 50 + 34;
+    let [mut near, mut far] = [1, 2].map(|end| Rig::new(gateway(Suite::Gcm, end)));
+    let payload = Vec::from_iter((0..2_500).map(|n| n as u8));
+    let inner = Frame::tcp(end("10.1.0.1:1"), end("10.1.0.2:2")).payload(&payload);
+    let vxlan = [&[8, 0, 0, 0, 0, 0, 1, 0][..], &inner.build()].concat();
+    let frame = udp("10.0.0.1:40000", "10.0.0.2:4789")
+        .payload(&vxlan)
+        .build();
+    let offload = Offload {
+        checksum: Some(Checksum {
+            start: TCP as u16,
+            offset: 16,
+        }),
+        segmentation: Some(Segmentation::Tcp4),
+        segment_size: 1_000,
+        ecn: false,
+    };
+    let sealed = &near.pass_offloaded(INSIDE, &frame, offload)[OUTSIDE];
+    let carried = |sealed: &Vec<u8>| far.pass(OUTSIDE, sealed)[INSIDE][0][TCP + 20..].to_vec();
+    assert!(sealed.iter().map(carried).eq(payload.chunks(1_000)));
 }

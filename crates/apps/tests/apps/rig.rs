@@ -4,7 +4,7 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 
 use fairwire_apps::{App, Relay};
-use fairwire_buffer::{Capacity, Pool};
+use fairwire_buffer::{Capacity, Offload, Pool};
 use fairwire_metronome::Queue;
 use fairwire_packet::build::Frame;
 use fairwire_port::{MemoryPort, Port};
@@ -51,8 +51,18 @@ impl<A: App> Rig<A> {
 
     /// What leaves each port after `frame` arrives on one. Time moves on by 1 ns.
     pub fn pass(&mut self, port: usize, frame: &[u8]) -> [Vec<Vec<u8>>; 2] {
+        self.pass_offloaded(port, frame, Offload::default())
+    }
+
+    pub fn pass_offloaded(
+        &mut self,
+        port: usize,
+        frame: &[u8],
+        offload: Offload,
+    ) -> [Vec<Vec<u8>>; 2] {
         let cache = &mut self.pool.cache();
         let mut frames = vec![cache.copy(frame).unwrap()];
+        frames[0].set_offload(offload);
         self.now += 1;
         let queue = self.now as usize % 2;
         self.far_ends[port].send(queue, cache, &mut frames).unwrap();

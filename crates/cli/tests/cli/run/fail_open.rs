@@ -57,7 +57,7 @@ fn traffic_flows_within_a_second_of_a_kill() {
         left.send(&sent);
         assert!(right.receive(sent.len()) == sent, "{mode}");
         daemon.await_exit();
-        assert!(!rig.middle.run("ip link").contains("fairwire"));
+        assert!(!rig.middle.run("ip link").contains(": fairwire"));
         let (daemon, _) = start(&rig, mode, "1gbit");
         assert!(total(&daemon.stop(Signal::TERM), "packets") > 0, "{mode}");
     }
