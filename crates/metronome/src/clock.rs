@@ -20,21 +20,16 @@ pub fn thread_cpu() -> u64 {
     from_timespec(clock_gettime(ClockId::ThreadCPUTime))
 }
 
-/// Makes every later timeout of the calling thread precise: sleeps, `poll` and futexes alike.
+/// Sets the calling thread's timer slack. Zero restores its default, which is 50 µs.
 ///
-/// Linux delays a thread's timers by up to its *timer slack*, 50 µs by default, to merge wake-ups.
-/// This sets the slack to 1 ns. It needs no privilege, and new threads inherit it.
-pub fn sharpen() {
-    set_timer_slack(Duration::from_nanos(1));
-}
-
-/// Sets the calling thread's timer slack. Zero restores its default.
+/// Linux delays a thread's timeouts by up to this, to merge wake-ups. It needs no privilege, and new
+/// threads inherit it.
 pub fn set_timer_slack(slack: Duration) {
     // Only a sandbox can refuse this call, and then sleeps are longer but still correct.
     let _ = set_current_timer_slack(NonZeroU64::new(nanos(slack)));
 }
 
-/// Sleeps until [`now`] reaches `deadline`. It is precise once the thread has called [`sharpen`].
+/// Sleeps until [`now`] reaches `deadline`. It is as precise as the thread's timer slack.
 pub fn sleep_until(deadline: u64) {
     let deadline = to_timespec(deadline);
     while clock_nanosleep_absolute(ClockId::Monotonic, &deadline) == Err(Errno::INTR) {}

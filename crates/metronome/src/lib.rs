@@ -34,6 +34,7 @@
 pub mod clock;
 pub mod control;
 mod error;
+mod event;
 mod lock;
 mod placement;
 mod queue;
@@ -42,9 +43,11 @@ mod settings;
 mod station;
 mod stats;
 mod sys;
+mod timer;
 mod worker;
 
 pub use error::Error;
+pub use event::Event;
 pub use lock::{Guard, TryLock};
 pub use placement::{allowed_cpus, interface_node, pin};
 pub use queue::{Polled, Queue};

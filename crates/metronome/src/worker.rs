@@ -1,16 +1,16 @@
 //! The loop of one thread.
 
-use std::hint::spin_loop;
 use std::io;
-use std::os::fd::OwnedFd;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Duration;
 
-use rustix::event::{EventfdFlags, PollFd, PollFlags, eventfd, poll};
+use rustix::event::{PollFd, PollFlags, poll};
 
 use crate::clock::{self, nanos};
-use crate::control::{Overshoot, Plan};
+use crate::control::Plan;
 use crate::station::{Station, Visit};
-use crate::{Queue, Settings, Wait, sys};
+use crate::timer::{Tandem, Timer};
+use crate::{Event, Queue, Settings, Wait, sys};
 
 /// The longest that a round of busy queues may take, whatever the latency.
 const LONGEST_ROUND: u64 = 100_000;
@@ -24,6 +24,8 @@ pub(crate) struct Crew<Q> {
     pub stations: Vec<Station<Q>>,
     settings: Settings,
     threads: usize,
+    /// One for each primary, or none.
+    tandems: Vec<Tandem>,
     stop: Flag,
     /// Raised while backups are wanted, so that they cost nothing otherwise.
     alert: Flag,
@@ -32,14 +34,14 @@ pub(crate) struct Crew<Q> {
 /// A flag that threads can block on.
 struct Flag {
     raised: AtomicBool,
-    event: OwnedFd,
+    event: Event,
 }
 
 impl Flag {
     fn new() -> io::Result<Self> {
         Ok(Self {
             raised: AtomicBool::new(false),
-            event: eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?,
+            event: Event::new()?,
         })
     }
 
@@ -50,15 +52,13 @@ impl Flag {
     fn raise(&self) {
         if !self.is_raised() {
             self.raised.store(true, Relaxed);
-            // This fails only if the count is full, and then it is readable already.
-            let _ = rustix::io::write(&self.event, &1u64.to_ne_bytes());
+            self.event.raise();
         }
     }
 
     /// A `raise` that races with this may be lost, so it must be repeated while its cause lasts.
     fn lower(&self) {
-        // This fails only if the count is zero already.
-        let _ = rustix::io::read(&self.event, &mut [0; 8]);
+        self.event.clear();
         self.raised.store(false, Relaxed);
     }
 
@@ -69,7 +69,16 @@ impl Flag {
 
 impl<Q> Crew<Q> {
     pub fn new(stations: Vec<Station<Q>>, settings: &Settings, threads: usize) -> io::Result<Self> {
+        // A timer with a descriptor has no slack.
+        let is_precise = settings.timer_slack == Duration::from_nanos(1);
+        let primaries = match settings.wait {
+            Wait::Adaptive if is_precise => threads.min(stations.len()),
+            _ => 0,
+        };
         Ok(Self {
+            tandems: (0..primaries)
+                .map(|_| Tandem::new())
+                .collect::<Result<_, _>>()?,
             stations,
             settings: settings.clone(),
             threads,
@@ -135,7 +144,7 @@ impl<Q: Queue> Crew<Q> {
         let mut wakers: Vec<_> = wakers.map(|fd| PollFd::new(fd, PollFlags::IN)).collect();
         wakers.push(self.stop.poll_fd());
         let has_backups = self.threads > self.stations.len();
-        let mut timer = Timer::default();
+        let mut timer = Timer::new(self.tandems.get(thread));
         let mut blocked = false;
         while !self.is_stopped() {
             let mut now = timer.wake();
@@ -203,39 +212,6 @@ impl<Q: Queue> Crew<Q> {
             start,
             limit: start + round / queues as u64,
             woken,
-        }
-    }
-}
-
-/// Waits so as to be back on time, allowing for the overshoot that it measures.
-#[derive(Default)]
-struct Timer {
-    overshoot: Overshoot,
-    alarm: Option<u64>,
-}
-
-impl Timer {
-    /// The time now, at the end of a wait.
-    fn wake(&mut self) -> u64 {
-        let now = clock::now();
-        if let Some(alarm) = self.alarm.take() {
-            self.overshoot.record(alarm, now);
-        }
-        now
-    }
-
-    fn sleep(&mut self, now: u64, due: u64) {
-        if due <= now {
-            return;
-        }
-        self.alarm = self.overshoot.alarm(now, due);
-        match self.alarm {
-            Some(alarm) => clock::sleep_until(alarm),
-            None => {
-                while clock::now() < due {
-                    spin_loop();
-                }
-            }
         }
     }
 }

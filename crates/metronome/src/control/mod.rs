@@ -2,12 +2,16 @@
 //!
 //! Nothing here reads a clock or makes a system call. Times are nanoseconds on the caller's clock.
 
+mod cadence;
 mod load;
 mod moderator;
 mod overshoot;
+mod patience;
 
+pub use cadence::{Beat, Cadence};
 pub use load::short_timeout;
 pub use overshoot::Overshoot;
+pub use patience::Patience;
 
 use crate::{Polled, Settings, Wait, clock::nanos};
 use load::Load;

@@ -2,7 +2,7 @@
 
 use std::iter;
 
-use fairwire_metronome::control::{Controller, Overshoot, Plan, Ring, Turn};
+use fairwire_metronome::control::{Cadence, Controller, Overshoot, Plan, Ring, Turn};
 use fairwire_metronome::{Polled, Wait};
 
 use crate::world::{MS, US, World, assert_near, mean, poisson, steady};
@@ -134,6 +134,49 @@ fn a_busy_queue_is_not_blocked_on_for_one_empty_vacation_but_is_after_a_lull() {
     };
     assert!(!(1..=10).any(|turn| blocks(2 * US * turn, 500)));
     assert!(!blocks(22 * US, 0) && !blocks(60 * US, 0) && blocks(70 * US, 0));
+}
+
+/// Sleeps for 80 µs after each of these busy periods. Returns each sleep's length, and how many
+/// found their timer set.
+fn sleeps(busy: impl Iterator<Item = u64>) -> (Vec<u64>, usize) {
+    let (mut cadence, mut now, mut next, mut hits) = (Cadence::default(), MS, None, 0);
+    let sleep = |busy| {
+        now += busy;
+        let beat = cadence.beat(now, now + 80 * US);
+        assert!(!beat.is_set || next == Some(beat.alarm));
+        (next, hits) = (beat.next, hits + usize::from(beat.is_set));
+        beat.alarm - std::mem::replace(&mut now, beat.alarm)
+    };
+    (Vec::from_iter(busy.map(sleep)), hits)
+}
+
+#[test]
+fn steady_sleeps_find_their_timers_set_and_keep_their_mean_through_stalls() {
+    let mut rng = fastrand::Rng::with_seed(1);
+    let busy = |turn| {
+        if turn % 100 == 0 {
+            MS
+        } else {
+            rng.u64(15 * US..25 * US)
+        }
+    };
+    let (lengths, hits) = sleeps((0..10_000).map(busy));
+    assert!(hits > 9800, "{hits}");
+    assert_near(mean(&lengths), 80_000.0, 0.01);
+}
+
+#[test]
+fn no_rhythm_makes_a_sleep_much_longer_or_shorter() {
+    let mut rng = fastrand::Rng::with_seed(1);
+    for longest in [30 * US, 100 * US, MS] {
+        let (lengths, _) = sleeps((0..10_000).map(|_| rng.u64(..longest)));
+        assert!(
+            lengths
+                .iter()
+                .all(|length| (40 * US..=90 * US).contains(length))
+        );
+        assert_near(mean(&lengths), 80_000.0, 0.1);
+    }
 }
 
 #[test]
