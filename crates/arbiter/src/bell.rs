@@ -4,15 +4,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use fairwire_mailbox::{Alarm, Knocker, Parked, ReadLimit, Wire};
-use fairwire_metronome::clock;
+use fairwire_metronome::{clock, control::Patience};
 
 use crate::{READ_INTERVAL, SPIN};
 
 /// A scan of thousands of requests lasts longer than [`SPIN`], and waking its sender would cost both
-/// sides a system call each time. So each packet earns a little more spinning, up to a limit. Both
-/// are in nanoseconds.
-const EARNED_BY_PACKET: u64 = 50;
-const MOST_EARNED: u64 = 200_000;
+/// sides a system call each time. So each packet earns this many nanoseconds more.
+const SPIN_BY_PACKET: u64 = 50;
 
 /// Both sides, for two threads.
 pub(crate) fn pair() -> (Bell, Sleeper) {
@@ -73,9 +71,7 @@ pub(crate) struct Sleeper {
     bed: Bed,
     limit: ReadLimit,
     parked: bool,
-    /// The count of packets at the last wait, and what is left of what they have earned.
-    progress: usize,
-    earned: u64,
+    patience: Patience,
 }
 
 impl Sleeper {
@@ -85,8 +81,7 @@ impl Sleeper {
             bed,
             limit: ReadLimit::new(READ_INTERVAL),
             parked: false,
-            progress: 0,
-            earned: 0,
+            patience: Patience::new(SPIN, SPIN_BY_PACKET),
         }
     }
 
@@ -99,10 +94,7 @@ impl Sleeper {
         progress: usize,
         mut is_ready: impl FnMut() -> bool,
     ) -> bool {
-        let packets = progress.wrapping_sub(std::mem::replace(&mut self.progress, progress));
-        let earned = (packets as u64).saturating_mul(EARNED_BY_PACKET);
-        self.earned = self.earned.saturating_add(earned).min(MOST_EARNED);
-        let spin = SPIN + self.earned;
+        let spin = self.patience.begin(progress);
         let start = self.limit.wait(clock::now);
         let deadline = start.saturating_add(clock::nanos(timeout));
         let mut now = start;
@@ -116,7 +108,7 @@ impl Sleeper {
             }
             now = self.limit.wait(clock::now);
         }
-        self.earned = self.earned.saturating_sub(now - start);
+        self.patience.end(now - start);
         if self.parked && now - start < spin {
             self.parked = false;
             self.flag.set(false);

@@ -6,6 +6,7 @@
 //! | parked | it has been quiet for a sweep or two | when it rings |
 //! | held | it feeds one class, and the scheduler has a mailbox's worth of its packets | when half have gone |
 
+mod departures;
 mod membership;
 
 use fairwire_mailbox::Fences;
@@ -13,9 +14,8 @@ use fairwire_sched::{Nanos, Tree};
 
 use crate::guest::BUDGET;
 use crate::lobby::Door;
-use crate::reply::Outbox;
 use crate::seat::{Queues, Seat};
-use crate::ticket::{ClientId, HOLDER, Ticket};
+use crate::ticket::ClientId;
 use crate::{Clients, Sink};
 
 /// How often quiet clients are parked, in nanoseconds. A sweep that parks any costs a system call.
@@ -232,12 +232,10 @@ impl Roster {
         }
         let seat = &mut entry.seat;
         let (capacity, queued) = (seat.capacity(), self.countdowns[id] - 1);
-        let room = capacity
-            - if seat.is_one_class() {
-                queued as usize
-            } else {
-                0
-            };
+        let room = match seat.is_one_class() {
+            true => capacity - queued as usize,
+            false => capacity,
+        };
         let count = if seat.is_backed_up() {
             0
         } else {
@@ -279,53 +277,6 @@ impl Roster {
             self.held -= 1;
             if self.held == 0 {
                 self.margin = usize::MAX;
-            }
-        }
-    }
-
-    /// Counts packets of one client out of the scheduler.
-    #[inline(always)]
-    pub fn count_out(&mut self, ticket: Ticket, packets: u64) {
-        let countdown = &mut self.countdowns[ticket.client()];
-        let before = std::mem::replace(countdown, countdown.wrapping_sub(packets));
-        if (1..=packets).contains(&before) {
-            self.recall(ticket.client());
-        }
-    }
-
-    #[cold]
-    fn recall(&mut self, id: ClientId) {
-        self.recalled.push(id);
-    }
-
-    /// Tells a client, at its next send, that it has lost a packet.
-    pub fn report_drop(&mut self, ticket: Ticket) {
-        if ticket.client() != HOLDER {
-            let entry = seated(&mut self.entries, ticket.client());
-            entry.seat.report_drop();
-        }
-    }
-
-    /// Where a client that takes grants gets its packets back, unless it has left.
-    #[inline]
-    pub fn outbox(&mut self, ticket: Ticket) -> Option<&mut Outbox> {
-        let entry = self.entries[ticket.client()].as_mut()?;
-        if !std::mem::replace(&mut entry.answered, true) {
-            self.answered.push(ticket.client());
-        }
-        entry.seat.replies.as_deref_mut()
-    }
-
-    /// Ends a batch of replies.
-    #[inline]
-    pub fn post_replies(&mut self) {
-        while let Some(id) = self.answered.pop() {
-            let entry = seated(&mut self.entries, id);
-            entry.answered = false;
-            // Parking it anew makes sure that it rings when it has made room.
-            if entry.seat.is_backed_up() && entry.held_until.is_none() {
-                entry.seat.set_parked(false);
-                self.poll(id);
             }
         }
     }

@@ -29,24 +29,10 @@ pub(crate) struct Queues {
     pub budget: usize,
 }
 
-/// Turns a client's slots into packets with no branch: a class is `(named & mask) | fixed`.
-#[derive(Clone, Copy)]
-struct Decoder {
-    mask: u32,
-    fixed: u32,
-}
-
-impl Decoder {
-    #[inline(always)]
-    fn packet<H>(self, slot: Slot, handle: H, charge: impl Fn(u32) -> u32) -> Packet<H> {
-        let class = ClassId(slot.class().0 & self.mask | self.fixed);
-        Packet::new(handle, class, charge(slot.len()))
-    }
-}
-
 pub(crate) struct Seat {
     pub mailbox: Consumer,
-    decoder: Decoder,
+    /// Unless each request names its own.
+    class: ClassId,
     ticket: Ticket,
     /// The client's blank token, unless each of its tickets must be stored.
     token: Option<Token>,
@@ -72,14 +58,13 @@ impl Seat {
         replies: Option<Outbox>,
         status: Status,
     ) -> Self {
-        let (mask, ClassId(fixed)) = match options.feeds {
-            Feeds::OwnClass(_) => (0, Slot::NO_CLASS),
-            Feeds::Class(class) => (0, class),
-            Feeds::ManyClasses => (u32::MAX, ClassId(0)),
+        let class = match options.feeds {
+            Feeds::Class(class) => class,
+            Feeds::OwnClass(_) | Feeds::ManyClasses => Slot::NO_CLASS,
         };
         Self {
             mailbox,
-            decoder: Decoder { mask, fixed },
+            class,
             ticket: Ticket::blank(id, options.grants),
             token: None,
             with_flows,
@@ -113,7 +98,7 @@ impl Seat {
 
     /// The class of a client of one class.
     pub fn class(&self) -> ClassId {
-        ClassId(self.decoder.fixed)
+        self.class
     }
 
     pub fn id(&self) -> ClientId {
@@ -127,12 +112,12 @@ impl Seat {
             scheduler, tokens, ..
         } = queues;
         if let Feeds::OwnClass(weight) = self.options.feeds {
-            self.decoder.fixed = scheduler.add_class(weight).unwrap_or(Slot::NO_CLASS).0;
+            self.class = scheduler.add_class(weight).unwrap_or(Slot::NO_CLASS);
         }
         self.token = match self.options.feeds {
             _ if self.options.aggregate > 0 => None,
             Feeds::ManyClasses => tokens.route(self.ticket, scheduler.is_empty()),
-            _ => tokens.own(self.ticket, ClassId(self.decoder.fixed)),
+            _ => tokens.own(self.ticket, self.class),
         };
     }
 
@@ -157,11 +142,10 @@ impl Seat {
     /// Moves a client of one class to a new tree. No packet may carry its blank token.
     pub fn follow(&mut self, heirs: &Heirs, queues: &mut Queues) {
         self.disown(queues);
-        self.decoder.fixed = match self.options.feeds {
+        self.class = match self.options.feeds {
             Feeds::OwnClass(weight) => queues.scheduler.add_class(weight).unwrap_or(Slot::NO_CLASS),
             _ => heirs.of(self.class()),
-        }
-        .0;
+        };
     }
 
     /// Removes the client's own class. It stays only if a client of many classes has used it.
@@ -186,7 +170,7 @@ impl Seat {
     /// Whether requests may be left in the mailbox without holding up another class.
     #[inline]
     pub fn is_one_class(&self) -> bool {
-        self.decoder.mask == 0
+        !matches!(self.options.feeds, Feeds::ManyClasses)
     }
 
     #[inline]

@@ -10,7 +10,7 @@
 //! So each ring is seen by the thread, or its client sees `asleep`.
 
 use std::io;
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, BorrowedFd};
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{AcqRel, Relaxed, SeqCst};
@@ -18,11 +18,10 @@ use std::sync::atomic::Ordering::{AcqRel, Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, fence};
 
 use fairwire_mailbox::ReadLimit;
-use fairwire_metronome::{Polled, Queue, TryLock};
+use fairwire_metronome::{Event, Polled, Queue, TryLock};
 use fairwire_sched::Nanos;
 #[cfg(loom)]
 use loom::sync::atomic::{AtomicBool, fence};
-use rustix::event::{EventfdFlags, eventfd};
 
 use crate::lobby::Attendant;
 use crate::roster::Polling;
@@ -68,7 +67,7 @@ pub(crate) struct Watch<S> {
     asleep: AtomicBool,
     /// Set by whoever wakes the thread, so that the next callers need no system call.
     called: AtomicBool,
-    event: OwnedFd,
+    event: Event,
     clock: fn() -> u64,
 }
 
@@ -85,7 +84,7 @@ impl<S: Sink + Send + 'static> Watch<S> {
             })),
             asleep: AtomicBool::new(false),
             called: AtomicBool::new(false),
-            event: eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?,
+            event: Event::new()?,
             clock,
         });
         clients.0.attendant.get_or_init(|| watch.clone());
@@ -117,8 +116,7 @@ impl<S: Sink> Watch<S> {
 
     fn wake(&self) {
         if !self.called.swap(true, AcqRel) {
-            // This fails only if the count is full, and then the descriptor is readable already.
-            let _ = rustix::io::write(&self.event, &1_u64.to_ne_bytes());
+            self.event.raise();
         }
     }
 }
@@ -212,8 +210,7 @@ impl<S: Sink + Send> Queue for Sentry<S> {
     }
 
     fn arm(&mut self) -> bool {
-        // This fails only if the count is zero already.
-        let _ = rustix::io::read(&self.watch.event, &mut [0; 8]);
+        self.watch.event.clear();
         // Unlike a load, this can't miss the call whose event has just been cleared.
         !self.watch.called.fetch_or(false, AcqRel)
     }

@@ -4,23 +4,23 @@
 //! then looks at the bell. Each side has a full fence between its two steps, so one sees the other.
 
 use std::io;
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
-use rustix::event::{EventfdFlags, eventfd};
+use fairwire_metronome::Event;
 
 use crate::sync::{AtomicBool, fence};
 
 pub(crate) struct Bell {
     armed: AtomicBool,
-    event: OwnedFd,
+    event: Event,
 }
 
 impl Bell {
     pub fn new() -> io::Result<Self> {
         Ok(Self {
             armed: AtomicBool::new(false),
-            event: eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?,
+            event: Event::new()?,
         })
     }
 
@@ -30,8 +30,7 @@ impl Bell {
     }
 
     pub fn arm(&self) {
-        // This fails only if the bell has not rung.
-        let _ = rustix::io::read(&self.event, &mut [0; 8]);
+        self.event.clear();
         self.armed.swap(true, SeqCst);
         fence(SeqCst);
     }
@@ -47,8 +46,7 @@ impl Bell {
         fence(SeqCst);
         let answers = |bell: &&Self| bell.armed.load(Relaxed) && bell.armed.swap(false, SeqCst);
         if let Some(bell) = bells.into_iter().find(answers) {
-            // This fails only if the count is full, and then it is readable already.
-            let _ = rustix::io::write(&bell.event, &1u64.to_ne_bytes());
+            bell.event.raise();
         }
     }
 }

@@ -2,18 +2,18 @@
 
 use std::hint::spin_loop;
 use std::thread;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use fairwire_metronome::{Runner, Settings};
+use fairwire_metronome::control::Patience;
+use fairwire_metronome::{Runner, Settings, clock};
 
 use crate::{Dispatcher, Error, Options, Work, Worker, assemble};
 
-/// How long a sender that has to wait spins before it sleeps: about what a sleep costs.
-const SPIN: Duration = Duration::from_micros(5);
+/// How many nanoseconds a sender that has to wait spins before it sleeps: about what a sleep costs.
+const SPIN: u64 = 5000;
 /// Quick work empties the rings during a sleep. The workers then block, and waking them makes the
-/// sender wait again. So each packet earns a little more spinning, up to a limit.
-const EARNED_BY_PACKET: Duration = Duration::from_nanos(20);
-const MOST_EARNED: Duration = Duration::from_micros(200);
+/// sender wait again. So each packet earns this much more.
+const SPIN_BY_PACKET: u64 = 20;
 /// How long it then sleeps between looks.
 const NAP: Duration = Duration::from_micros(50);
 
@@ -24,9 +24,7 @@ pub struct Spreader<W: Work> {
     /// `None` only once a worker's panic has been passed on.
     runner: Option<Runner<Worker<W>>>,
     dispatcher: Dispatcher<W>,
-    /// The count of packets at the last wait, and what is left of what they have earned.
-    posted: u64,
-    earned: Duration,
+    patience: Patience,
 }
 
 /// What is left when the work is done.
@@ -63,8 +61,7 @@ impl<W: Work> Spreader<W> {
         Ok(Self {
             runner: Some(Runner::start(workers, &settings)?),
             dispatcher,
-            posted: 0,
-            earned: Duration::ZERO,
+            patience: Patience::new(SPIN, SPIN_BY_PACKET),
         })
     }
 
@@ -130,20 +127,17 @@ impl<W: Work> Spreader<W> {
         is_over: impl Fn(&mut Dispatcher<W>) -> bool,
     ) {
         self.dispatcher.flush();
-        let before = std::mem::replace(&mut self.posted, self.dispatcher.posted());
-        let packets = u32::try_from(self.posted - before).unwrap_or(u32::MAX);
-        let earned = MOST_EARNED.min(self.earned + EARNED_BY_PACKET * packets);
-        let start = Instant::now();
+        let spin = self.patience.begin(self.dispatcher.posted() as usize);
+        let start = clock::now();
         loop {
             self.dispatcher.collect(&mut output);
             if is_over(&mut self.dispatcher) {
-                self.earned = earned.saturating_sub(start.elapsed());
-                return;
+                return self.patience.end(clock::now() - start);
             }
             if !self.is_running() {
                 self.stop();
             }
-            if start.elapsed() < SPIN + earned {
+            if clock::now() - start < spin {
                 spin_loop();
             } else {
                 thread::sleep(NAP);

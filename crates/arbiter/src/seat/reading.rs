@@ -52,11 +52,24 @@ impl Seat {
             self.stage(max, &mut queues.staged, charge);
             return self.enqueue_staged(now, queues);
         };
-        let decoder = self.decoder;
+        let (scheduler, dropped) = (&mut queues.scheduler, &mut queues.dropped);
+        let packet = move |slot: Slot, class| {
+            Packet::new(token.for_packet(slot.handle()), class, charge(slot.len()))
+        };
+        let class = self.is_one_class().then_some(self.class);
         self.expected = self.mailbox.take(max, |words| {
-            let packet =
-                move |slot: Slot| decoder.packet(slot, token.for_packet(slot.handle()), charge);
-            (queues.scheduler).enqueue(now, words.map(Slot).map(packet), &mut queues.dropped);
+            let slots = words.map(Slot);
+            // Two loops, so that one class is looked up once.
+            match class {
+                Some(class) => {
+                    scheduler.enqueue(now, slots.map(move |slot| packet(slot, class)), dropped)
+                }
+                None => scheduler.enqueue(
+                    now,
+                    slots.map(move |slot| packet(slot, slot.class())),
+                    dropped,
+                ),
+            }
         });
         self.expected
     }
@@ -86,8 +99,11 @@ impl Seat {
         staged: &mut Vec<Packet<Ticket>>,
         charge: impl Fn(u32) -> u32 + Copy,
     ) {
-        let (decoder, ticket) = (self.decoder, self.ticket);
-        let packet = |slot: Slot| decoder.packet(slot, ticket.for_packet(slot.handle()), charge);
+        let (class, ticket) = (self.is_one_class().then_some(self.class), self.ticket);
+        let packet = |slot: Slot| {
+            let class = class.unwrap_or(slot.class());
+            Packet::new(ticket.for_packet(slot.handle()), class, charge(slot.len()))
+        };
         let words = max << usize::from(self.with_flows);
         self.expected = self.mailbox.take(words, |words| {
             if !self.with_flows {

@@ -61,7 +61,7 @@ fn work(sentry: &mut Sentry<Record>) {
 
 /// Lets the thread run again only if it has been woken, and returns the handles that have left.
 fn outcome(mut sentry: Sentry<Record>) -> Vec<u32> {
-    if rustix::io::read(&sentry.watch.event, &mut [0; 8]).is_ok() {
+    if sentry.watch.event.clear() > 0 {
         work(&mut sentry);
     }
     let desk = sentry.watch.desk.try_lock().unwrap().take().unwrap();

@@ -8,8 +8,8 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
+use fairwire_metronome::Event;
 use rustix::event::epoll::{self, CreateFlags, EventData, EventFlags};
-use rustix::event::{EventfdFlags, eventfd};
 use rustix::process::{Resource, getrlimit, setrlimit};
 
 use super::hall::{Hall, LISTENER};
@@ -32,7 +32,7 @@ const RETRY: Duration = Duration::from_millis(1);
 pub struct Server {
     hall: Arc<Mutex<Hall>>,
     socket: PathBuf,
-    stop: OwnedFd,
+    stop: Event,
     thread: Option<JoinHandle<()>>,
 }
 
@@ -47,7 +47,7 @@ impl Server {
     fn serve(listener: Listener, rules: Rules, gates: [Option<Gate>; 2]) -> io::Result<Self> {
         let socket = rules.socket().to_owned();
         let epoll = Arc::new(epoll::create(CreateFlags::CLOEXEC)?);
-        let stop = eventfd(0, EventfdFlags::CLOEXEC)?;
+        let stop = Event::new()?;
         epoll::add(&epoll, &stop, EventData::new_u64(STOP), EventFlags::IN)?;
         let (bequeath, estates) = mpsc::channel();
         let hall = Hall::new((listener, epoll.clone()), rules, gates, bequeath, room())?;
@@ -99,8 +99,7 @@ impl Server {
 
 impl Drop for Server {
     fn drop(&mut self) {
-        // One write cannot fill the count.
-        let _ = rustix::io::write(&self.stop, &1_u64.to_ne_bytes());
+        self.stop.raise();
         // A panic has been printed, and `is_running` has told of it.
         let _ = self.thread.take().map(JoinHandle::join);
     }

@@ -1,16 +1,16 @@
 //! Calls a relay that may be blocked.
 
 use std::io;
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicU64, AtomicUsize};
 
-use rustix::event::{EventfdFlags, eventfd};
+use fairwire_metronome::Event;
 use rustix::thread::sched_getcpu;
 
 /// One of a relay's wakers. Looking at it costs no system call unless it has been rung.
 pub(crate) struct Bell {
-    event: OwnedFd,
+    event: Event,
     /// Counts, and not a flag, so that a ring can never leave the descriptor readable unnoticed.
     rung: AtomicU64,
     heard: AtomicU64,
@@ -20,7 +20,7 @@ pub(crate) struct Bell {
 impl Bell {
     pub fn new() -> io::Result<Self> {
         Ok(Self {
-            event: eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?,
+            event: Event::new()?,
             rung: AtomicU64::new(0),
             heard: AtomicU64::new(0),
             cpu: AtomicUsize::new(usize::MAX),
@@ -30,8 +30,7 @@ impl Bell {
     /// Has the relay scan each of its lanes. Returns the number of this ring.
     pub fn ring(&self) -> u64 {
         let number = self.rung.fetch_add(1, Release) + 1;
-        // This fails only if the count is full, and then it is readable already.
-        let _ = rustix::io::write(&self.event, &1u64.to_ne_bytes());
+        self.event.raise();
         number
     }
 
@@ -52,11 +51,10 @@ impl Bell {
         if self.rung.load(Acquire) == heard {
             return false;
         }
-        let mut count = [0; 8];
-        // This fails if the ringer has yet to write, and the next poll then tries again.
-        let _ = rustix::io::read(&self.event, &mut count);
+        // This is zero if the ringer has yet to write, and the next poll then tries again.
+        let count = self.event.clear();
         self.cpu.store(sched_getcpu(), Relaxed);
-        self.heard.store(heard + u64::from_ne_bytes(count), Release);
+        self.heard.store(heard + count, Release);
         true
     }
 }
