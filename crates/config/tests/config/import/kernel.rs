@@ -1,14 +1,19 @@
 //! The kernel runs a script, and must put each packet in the class that the import does.
 
-use std::net::UdpSocket;
+use std::collections::BTreeMap;
+use std::net::SocketAddr;
 
-use fairwire_config::Direction;
+use fairwire_config::import::TcOptions;
+use fairwire_config::{Direction, units};
+use fairwire_packet::{Framing, Label, Summary};
+use fairwire_sched::ClassId;
 use fairwire_testbed::{Namespace, eventually, has_programs, veth};
+use socket2::{Domain, Socket, Type};
 
-use super::script;
-use crate::{leaf, load, udp};
+use super::try_script;
+use crate::{load, udp};
 
-const SCRIPT: &str = r#"set -e
+const HTB: &str = r#"set -e
 tc qdisc add dev wire root handle 1 htb default 0x1f
 tc class add dev wire parent 1: classid 1:1 htb rate 1gbit quantum 1514
 tc class add dev wire parent 1:1 classid 1:2 htb rate 1gbit quantum 1514
@@ -29,25 +34,39 @@ $F 1: prio 7 u32 match ip dst 10.0.1.1 flowid c
 $F 1: prio 8 u32 match ip dport 83 0xffff flowid 1:99
 "#;
 
-/// Each class's name, and the packets that it has sent.
-fn sent(host: &Namespace) -> Vec<(String, usize)> {
+const PRIO: &str = r#"set -e
+tc qdisc add dev wire root handle 1: prio bands 4
+tc filter add dev wire parent 1: prio 2 protocol ip flower ip_proto udp dst_port 81-82 dst_ip 10.0.1.0/24 classid 1:4
+tc filter add dev wire parent 1: prio 1 handle 0x2/0x6 fw flowid 1:3
+"#;
+
+/// For `KIND`, which drops what has no class.
+const FAIR: &str = r#"set -e
+tc qdisc add dev wire root handle 1: KIND
+for id in 1 2 3 a; do tc class add dev wire parent 1: classid 1:$id KIND; done
+F="tc filter add dev wire parent 1:"
+$F prio 9 matchall classid 1:a
+$F prio 3 handle 1 fw classid 1:1
+$F prio 3 handle 4 fw classid 1:2
+$F prio 2 protocol ip flower dst_ip 10.0.0.0/23 ip_tos 0x10/0xfc classid 1:3
+$F prio 5 protocol ip flower ip_proto udp dst_port 83 classid 1:1
+"#;
+
+/// The packets that each leaf has sent, by its id.
+fn sent(host: &Namespace) -> BTreeMap<String, usize> {
     let report = host.run("tc -s class show dev wire");
     let class = |text: &str| {
         let words: Vec<&str> = text.split_whitespace().collect();
         let packets = words[words.iter().position(|&word| word == "pkt").unwrap() - 1];
-        (
-            words[0].replace("1:1f", "default"),
-            packets.parse().unwrap(),
-        )
+        (words[1].to_owned(), packets.parse().unwrap())
     };
-    let classes = report.split("class htb ").skip(1).map(class);
-    classes
-        .filter(|(name, _)| name != "1:1" && name != "1:2")
-        .collect()
+    let is_inner = |id: &str| report.contains(&format!("parent {id} "));
+    let classes = report.split("class ").skip(1).map(class);
+    classes.filter(|(id, _)| !is_inner(id)).collect()
 }
 
-#[test]
-fn the_kernel_chooses_the_same_classes() {
+/// `default` is the id of the class that the import renames.
+fn compare(script: &str, default: &str) {
     if !has_programs(&["tc"]) {
         return;
     }
@@ -55,27 +74,47 @@ fn the_kernel_chooses_the_same_classes() {
     veth((&host, "wire"), (&host, "far"), "");
     host.run("ip link set wire arp off");
     host.run("ip address add 10.0.255.1/16 dev wire");
-    let status = host.command("sh -c").arg(SCRIPT).status().unwrap();
+    let status = host.command("sh -c").arg(script).status().unwrap();
     assert!(status.success());
 
-    let config = load(&script(SCRIPT).text);
-    let socket = host.enter(|| UdpSocket::bind("10.0.255.1:9").unwrap());
+    let options = TcOptions {
+        rate: units::rate("1gbit").ok(),
+        ..TcOptions::default()
+    };
+    let config = load(&try_script(script, &options).unwrap().text);
+    let classifier = &config.policy(Direction::Up).classifier;
+    let socket = host.enter(|| Socket::new(Domain::IPV4, Type::DGRAM, None).unwrap());
     let mut expected = sent(&host);
     for case in 0..64 {
         let dst = format!("10.0.{}.{}:{}", case % 4, case / 4 % 4 + 1, case / 16 + 80);
-        let class = leaf(&config, Direction::Up, &udp("10.0.255.1:9", &dst));
-        expected
-            .iter_mut()
-            .find(|(name, _)| name == class)
-            .unwrap()
-            .1 += 1;
-        socket.send_to(b"", &dst).unwrap();
-        eventually(&format!("{dst} going to {class}"), || {
+        let (tos, mark) = ([0, 0x10, 0x08][case % 3], case as u32 % 5);
+        let frame = udp("10.0.255.1:9", &dst).dscp(tos >> 2).build();
+        let summary = Summary::parse(&frame, Framing::Ethernet);
+        let leaf = classifier.classify_marked(&summary, Label::default(), mark);
+        let class = config.names.get(ClassId(leaf)).replace("default", default);
+        *expected.get_mut(&class).unwrap() += 1;
+
+        socket.set_tos_v4(tos.into()).unwrap();
+        socket.set_mark(mark).unwrap();
+        let address = dst.parse::<SocketAddr>().unwrap();
+        socket.send_to(b"", &address.into()).unwrap();
+        eventually(&format!("{dst}, TOS {tos}, mark {mark} in {class}"), || {
             sent(&host) == expected
         });
     }
-    assert!(
-        expected.iter().all(|&(_, packets)| packets > 0),
-        "{expected:?}"
-    );
+    assert!(expected.values().all(|&it| it > 0), "{expected:?}");
+}
+
+#[test]
+fn the_kernel_chooses_the_same_classes() {
+    compare(HTB, "1:1f");
+}
+
+#[test]
+#[ignore = "it needs a kernel with these qdiscs and filters: bpf/test runs it"]
+fn so_it_does_with_prio_qfq_drr_flower_and_fw() {
+    compare(PRIO, "1:2");
+    for kind in ["qfq", "drr"] {
+        compare(&FAIR.replace("KIND", kind), "1:a");
+    }
 }
