@@ -30,11 +30,16 @@ impl Source {
         Self::read_by(path, |_| Err(io::ErrorKind::InvalidData.into()))
     }
 
-    /// Reads another program's file, which may be UTF-16, and replaces what is not text.
+    /// Reads another program's file, which may be UTF-16 or end its lines with CR alone, and
+    /// replaces what is not text.
     pub fn read_foreign(path: &Path) -> Result<Self, Error> {
-        Self::read_by(path, |bytes| {
+        let mut source = Self::read_by(path, |bytes| {
             Ok(encoding_rs::UTF_8.decode(bytes).0.into_owned())
-        })
+        })?;
+        if !source.text.contains('\n') {
+            source.text = source.text.replace('\r', "\n");
+        }
+        Ok(source)
     }
 
     /// `decode` is for what is not UTF-8.

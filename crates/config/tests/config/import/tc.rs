@@ -1,8 +1,8 @@
 //! What tc's qdiscs, classes and filters become.
 
 use fairwire_config::Direction::{Down, Up};
-use fairwire_config::import::TcOptions;
-use fairwire_config::units;
+use fairwire_config::import::{self, TcOptions};
+use fairwire_config::{Source, units};
 use fairwire_packet::build::Frame;
 use fairwire_sched::{Cells, Overhead, Queue};
 
@@ -291,6 +291,17 @@ fn later_commands_change_and_delete_earlier_ones() {
         + FILTER
         + " prio 2 handle 2 fw flowid 1:20";
     assert_eq!(script(&changed).text, script(&direct).text);
+}
+
+#[test]
+fn any_line_end_gives_the_same_result() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    for end in ["\r", "\r\n"] {
+        std::fs::write(&file, format!("# shape\n{HTB}").replace('\n', end)).unwrap();
+        let source = Source::read_foreign(file.path()).unwrap();
+        let imported = import::tc(&source, &TcOptions::default()).unwrap();
+        assert_eq!(imported.text, script(HTB).text);
+    }
 }
 
 #[test]
