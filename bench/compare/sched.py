@@ -76,3 +76,13 @@ def rows(tools: Tools) -> Iterator[Row]:
     yield Row(
         "qfq+, three levels, every leaf held at its maximum", "in memory", throttled["mpps"], "Mpps"
     )
+
+    # rte_sched has no such sizes or depths, so each stands beside a usual one of ours.
+    usual = flat("qfq+", 1024, "mixed")["mpps"]
+    beside = partial(Row, where="in memory", unit="Mpps", peer="1024 flat", theirs=usual)
+    for flows in (1, 1_000_000):
+        yield beside(f"qfq+, {flows:,} flows, mixed", ours=flat("qfq+", flows, "mixed")["mpps"])
+    for levels, leaves in ((3, 1_000_000), (8, 65536), (16, 65536)):
+        shape = ("--levels", levels, "--leaves", leaves, "--workload", "mixed")
+        mpps = tools.bench("tree", *shape)["mpps"]
+        yield beside(f"qfq+, {levels} levels, {leaves:,} leaves, mixed", ours=mpps)
