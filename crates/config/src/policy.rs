@@ -26,6 +26,11 @@ pub struct Policy {
 }
 
 impl Policy {
+    /// Whether any class needs its packets' flows hashed.
+    pub fn has_flow_queues(&self) -> bool {
+        (self.tree.classes.iter()).any(|class| class.queue == Queue::FlowCodel)
+    }
+
     /// For each class, whether it is one of the [`leaves`](Self::leaves).
     pub fn are_leaves(&self) -> Vec<bool> {
         let mut are_leaves = vec![false; self.tree.classes.len()];

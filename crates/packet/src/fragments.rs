@@ -1,11 +1,16 @@
 //! Keeps fragments with their datagram: only the first carries the ports.
 
+use std::sync::LazyLock;
+
 use crate::flow::FlowHasher;
 use crate::parse::Framing;
 use crate::summary::{Summary, flag};
 
 const SETS: usize = 1024;
 const WAYS: usize = 4;
+
+/// All parsers have one key, so that each can learn from another.
+static HASHER: LazyLock<FlowHasher> = LazyLock::new(FlowHasher::random);
 
 /// Parses a stream of frames, and gives every fragment of a datagram the same protocol and ports.
 ///
@@ -15,7 +20,6 @@ const WAYS: usize = 4;
 #[derive(Clone, Debug)]
 pub struct Parser {
     framing: Framing,
-    hasher: FlowHasher,
     /// In each set, the newest datagram first.
     sets: Box<[[Datagram; WAYS]]>,
 }
@@ -34,8 +38,17 @@ impl Parser {
     pub fn new(framing: Framing) -> Self {
         Self {
             framing,
-            hasher: FlowHasher::random(),
             sets: vec![[Datagram::default(); WAYS]; SETS].into(),
+        }
+    }
+
+    /// Takes on the datagrams that `other` remembers, to go on with its frames.
+    pub fn learn(&mut self, other: &Self) {
+        for (set, known) in self.sets.iter_mut().zip(&other.sets) {
+            for &datagram in known.iter().rev().filter(|it| it.key != 0) {
+                set.rotate_right(1);
+                set[0] = datagram;
+            }
         }
     }
 
@@ -58,7 +71,7 @@ impl Parser {
 
     #[cold]
     fn rejoin(&mut self, fragment: &mut Summary) {
-        let key = self.hasher.datagram(fragment);
+        let key = HASHER.datagram(fragment);
         let set = &mut self.sets[key as usize % SETS];
         let known = set.iter().position(|datagram| datagram.key == key);
         set[..=known.unwrap_or(WAYS - 1)].rotate_right(1);

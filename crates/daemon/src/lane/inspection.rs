@@ -77,7 +77,7 @@ impl Inspection {
     }
 
     /// The same flows, with their names, for the policy that follows. `None` if it asks for none.
-    pub fn continued(&self, policy: &Policy) -> Option<Self> {
+    pub(crate) fn continued(&self, policy: &Policy) -> Option<Self> {
         policy.classifier.reads_labels().then(|| Self {
             shared: self.shared.clone(),
             classifier: policy.classifier.clone(),

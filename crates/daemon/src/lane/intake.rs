@@ -6,7 +6,7 @@ use fairwire_arbiter::{Client, Request};
 use fairwire_buffer::{Cache, Frame};
 use fairwire_config::Policy;
 use fairwire_packet::{Classifier, FlowHasher, Framing, Label, Parser, Summary};
-use fairwire_sched::{ClassId, Nanos, Overhead, Packet, Policer, Queue};
+use fairwire_sched::{ClassId, Nanos, Overhead, Packet, Policer};
 
 use super::inspection::{Inspection, Sighting};
 use super::moving::{Holding, Turnstile};
@@ -29,13 +29,12 @@ pub(super) struct Rules {
 
 impl Rules {
     pub fn new(policy: &Policy, hasher: FlowHasher) -> Self {
-        let (control, mut classes) = (&policy.control, policy.tree.classes.iter());
-        let has_flows = classes.any(|class| matches!(class.queue, Queue::FlowCodel));
+        let control = &policy.control;
         Self {
             classifier: policy.classifier.clone(),
             overhead: policy.overhead,
             cutter: Cutter::new(&policy.tree, policy.overhead),
-            hasher: has_flows.then_some(hasher),
+            hasher: policy.has_flow_queues().then_some(hasher),
             control: control.class,
             policer: Mutex::new(Policer::new(control.rate, control.burst)),
         }
@@ -96,7 +95,7 @@ impl Rules {
 /// [`Outlet::intake`]: super::Outlet::intake
 pub struct Intake {
     rules: Arc<Rules>,
-    parser: Parser,
+    pub(super) parser: Parser,
     /// `None` for one that only classifies.
     client: Option<Client>,
     /// Its leave to post. The outlet takes that away during a reload, and sees when none is out.
@@ -242,7 +241,7 @@ impl Intake {
     /// Whether it holds frames of a flow that is moving to another class. They go on at a
     /// [`scan_with`](super::Outlet::scan_with), once the flow's earlier frames have left.
     #[inline]
-    pub fn is_holding(&self) -> bool {
+    pub(crate) fn is_holding(&self) -> bool {
         (self.naming.as_ref()).is_some_and(|naming| !naming.holding.is_empty())
     }
 

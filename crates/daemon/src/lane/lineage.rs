@@ -51,7 +51,7 @@ impl<'a> Lineage<'a> {
     }
 
     /// Each class that lasts, by its old id and its new.
-    pub fn survivors(&self) -> impl Iterator<Item = (ClassId, ClassId)> {
+    pub(crate) fn survivors(&self) -> impl Iterator<Item = (ClassId, ClassId)> {
         let pairs = (0..).map(ClassId).zip(&self.namesakes);
         pairs.filter_map(|(old, new)| Some((old, (*new)?)))
     }

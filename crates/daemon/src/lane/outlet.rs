@@ -95,7 +95,7 @@ impl Outlet {
 
     /// Whether some client has sent so lately that it will send again without calling.
     #[inline]
-    pub fn is_polling(&self) -> bool {
+    pub(crate) fn is_polling(&self) -> bool {
         self.arbiter.active_clients() > 0
     }
 
@@ -117,7 +117,7 @@ impl Outlet {
     }
 
     /// Like [`scan_with`](Self::scan_with), and shows `watcher` each frame released or dropped.
-    pub fn scan_watched(
+    pub(crate) fn scan_watched(
         &mut self,
         now: Nanos,
         intake: &mut Intake,

@@ -21,4 +21,5 @@ mod shaper;
 pub use endpoint::Opener;
 pub use error::Error;
 pub use plan::pool;
-pub use shaper::{Aside, Prepared, RollCall, Shaper, Totals, reload_wants_nice};
+pub(crate) use shaper::Aside;
+pub use shaper::{Prepared, RollCall, Shaper, Totals, reload_wants_nice};

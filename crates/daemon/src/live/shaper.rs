@@ -15,7 +15,7 @@ use fairwire_packet::FlowHasher;
 use fairwire_port::{Heartbeat, Losses, Port};
 use fairwire_sched::ClassId;
 
-pub use aside::Aside;
+pub(crate) use aside::Aside;
 pub use deference::reload_wants_nice;
 pub use reload::Prepared;
 pub use survey::RollCall;

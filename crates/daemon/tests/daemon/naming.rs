@@ -201,7 +201,7 @@ fn hosts_match_as_a_plain_search_of_the_rules_in_order() {
             let expected = winner.map_or("default".to_owned(), |index| format!("c{index}"));
             let classifier = &config.policy(way).classifier;
             let leaf =
-                classifier.classify_labelled(&summary, classifier.label(Some(app), Some(&host)));
+                classifier.classify_marked(&summary, classifier.label(Some(app), Some(&host)), 0);
             assert_eq!(
                 config.names.find(&expected).unwrap().0,
                 leaf,

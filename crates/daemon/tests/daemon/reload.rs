@@ -2,6 +2,7 @@
 
 use fairwire_buffer::Pool;
 use fairwire_config::{Config, Direction};
+use fairwire_daemon::Simulation;
 use fairwire_daemon::lane::{self, Credits, Delays, Handover, Lineage, Outlet};
 use fairwire_packet::FlowHasher;
 use fairwire_sched::Nanos;
@@ -217,4 +218,27 @@ fn a_discarded_backlog_is_counted_and_holds_nothing_up() {
     }
     assert_eq!(outlet.account().dropped, 1200);
     assert_eq!(outlet.totals().causes, [0, 0, 0, 1198]);
+}
+
+#[test]
+fn queued_fragments_keep_the_class_of_a_first_that_has_left() {
+    let text = "[link]\nrate = '1mbit'\n[[class]]\nname = 'a'\nmatch = [{ dst_port = 7 }]";
+    let config = Config::parse(text).unwrap();
+    let mut simulation = Simulation::new(config.policy(Direction::Down), ()).unwrap();
+    for offset in 0..10 {
+        const MORE: u16 = 0x2000;
+        let mut bytes = udp(7, 1000);
+        bytes[20..22].copy_from_slice(&(MORE | (offset * 128)).to_be_bytes());
+        bytes[34..]
+            .iter_mut()
+            .for_each(|it| *it *= u8::from(offset == 0));
+        let frame = simulation.cache().copy(&bytes).unwrap();
+        simulation.offer(Nanos(0), frame);
+    }
+    assert_eq!(simulation.outlet().queued(), 9);
+    let lineage = Lineage::new(&config, &config);
+    simulation.reload(&lineage, Direction::Down).unwrap();
+    simulation.drain();
+    let class = config.names.find("a").unwrap();
+    assert_eq!(simulation.outlet().counters(class).packets, 10);
 }

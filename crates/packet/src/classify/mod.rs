@@ -155,18 +155,13 @@ impl Classifier {
         labeller.map_or_else(Label::default, |labeller| labeller.label(app, host))
     }
 
-    /// The leaf of a packet whose flow has `label`.
-    #[inline]
-    pub fn classify_labelled(&self, summary: &Summary, label: Label) -> u32 {
-        self.classify_marked(summary, label, 0)
-    }
-
     /// Whether any rule asks for a mark.
     pub fn reads_marks(&self) -> bool {
         self.reads_marks
     }
 
-    /// The leaf of a packet that its host gave `mark`. The other methods take the mark as zero.
+    /// The leaf of a packet whose flow has `label`, and that its host gave `mark`. The other
+    /// methods take the mark as zero.
     #[inline]
     pub fn classify_marked(&self, summary: &Summary, label: Label, mark: u32) -> u32 {
         self.descend(&(summary, label, mark), |_| {})

@@ -5,7 +5,7 @@ use fairwire_arbiter::guest::Parcel;
 use fairwire_buffer::Cache;
 use fairwire_config::Policy;
 use fairwire_packet::{FlowHasher, Framing, Summary};
-use fairwire_sched::{Nanos, Overhead, Queue};
+use fairwire_sched::{Nanos, Overhead};
 
 pub(super) struct Customs {
     overhead: Overhead,
@@ -15,12 +15,9 @@ pub(super) struct Customs {
 
 impl Customs {
     pub fn new(policy: &Policy, hasher: FlowHasher) -> Self {
-        let mut classes = policy.tree.classes.iter();
         Self {
             overhead: policy.overhead,
-            hasher: classes
-                .any(|class| class.queue == Queue::FlowCodel)
-                .then_some(hasher),
+            hasher: policy.has_flow_queues().then_some(hasher),
         }
     }
 

@@ -151,8 +151,11 @@ impl Outlet {
     /// Keeps `intake` from posting while the trees change, and then gives it the new rules.
     #[cold]
     pub(super) fn brief(&mut self, now: Nanos, intake: &mut Intake) {
-        if self.is_moving() {
-            intake.permit = None;
+        if let Some(sorter) = self.handover.as_mut().and_then(|it| it.sorter.as_mut()) {
+            // A queued fragment's ports may have left with the first of its datagram.
+            if intake.permit.take().is_some() {
+                sorter.parser.learn(&intake.parser);
+            }
         } else if !intake.follows(&self.rules) {
             intake.renew(now, self.rules.clone(), self.stage.naming(&self.inspection));
             intake.permit = Some(self.permit.clone());

@@ -17,7 +17,7 @@ const WAIT: Duration = Duration::from_micros(100);
 
 /// Gives the calling thread its CPUs and its policy back when it is dropped.
 #[must_use]
-pub struct Aside {
+pub(crate) struct Aside {
     allowed: Vec<usize>,
     _deference: Option<Deference>,
 }
@@ -25,7 +25,7 @@ pub struct Aside {
 impl Shaper {
     /// Moves the calling thread off the relays' CPUs, the busiest first, while it has others.
     /// A thread that it starts meanwhile would stay off them, and might be left deferring to all others.
-    pub fn step_aside(&self) -> Aside {
+    pub(crate) fn step_aside(&self) -> Aside {
         let allowed = allowed_cpus().unwrap_or_default();
         let calls = Vec::from_iter(self.bells.iter().map(|bell| (bell, bell.ring())));
         let is_awaited = |_: &usize| !calls.iter().all(|(bell, ring)| bell.was_heard(*ring));
