@@ -39,10 +39,10 @@ pub fn draw(path: &Path, rows: &[Row]) -> Result<(), Error> {
     )?;
     panel(
         &right,
-        "Mean delay, µs",
+        "Median delay, µs",
         rates,
         &rows,
-        |row| Some(row.flowed.delays?.mean_us),
+        |row| Some(row.flowed.delays?.p50_us),
         false,
     )?;
     picture

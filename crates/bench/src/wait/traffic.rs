@@ -58,7 +58,7 @@ impl Load {
 #[derive(Clone, Copy, Debug, Serialize)]
 pub struct Delays {
     pub mean_us: f64,
-    p50_us: f64,
+    pub p50_us: f64,
     p99_us: f64,
     p999_us: f64,
     max_us: f64,

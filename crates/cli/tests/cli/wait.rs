@@ -27,7 +27,7 @@ fn every_way_and_application_carries_a_light_load_in_memory() {
         8,
     );
     let picture = std::fs::read_to_string(sandbox.path("load.svg")).unwrap();
-    assert!(picture.contains("adaptive") && picture.contains("Mean delay"));
+    assert!(picture.contains("adaptive") && picture.contains("Median delay"));
     assert_carried(&bench(&sandbox, "apps --pps 20000 --wait adaptive"), 5);
     for experiment in ["burst", "ramp", "neighbour"] {
         assert_carried(
