@@ -40,9 +40,11 @@ impl Installed {
         shell
     }
 
-    /// Builds a source file of this crate as `./program`.
+    /// Builds a source file of this crate as `./program`. `.ci/sanitize` sets `SANITIZE`.
     pub fn build(&self, source: &str, flags: &str) {
-        let line = format!("cc -O1 -Wall -Wextra -Werror -o program \"$CRATE/{source}\" {flags}");
+        let line = format!(
+            "cc $SANITIZE -O1 -Wall -Wextra -Werror -o program \"$CRATE/{source}\" {flags}"
+        );
         output(&mut self.shell(&line));
     }
 
