@@ -8,6 +8,15 @@ use crate::algorithm::{Algorithm, Any, Turn};
 use crate::pace::Pace;
 use crate::{ClassId, Departure, Dropped, Nanos};
 
+/// Which of its seats a class was picked from.
+#[derive(Clone, Copy)]
+enum Seating {
+    Own,
+    Minimum,
+    /// An index of `Hierarchy::lent`.
+    Lent(usize),
+}
+
 impl<H> Hierarchy<H> {
     #[inline]
     pub fn dequeue(
@@ -73,12 +82,17 @@ impl<H> Hierarchy<H> {
                     packet.class()
                 })
             } else if let Some((class, turn)) = band.pick() {
-                if class.index() >= self.nodes.len() {
+                let Some(node) = self.nodes.get(class.index()) else {
                     band.end_round();
                     ends_round = true;
                     break;
-                }
-                match self.serve_class(class, (seated, turn), allowed - bytes, release) {
+                };
+                let (place, left) = ((seated, turn), allowed - bytes);
+                let service = match node.seat.band == seated {
+                    true => self.serve_class(class, Seating::Own, place, left, release),
+                    false => self.serve_on_terms(class, place, left, release),
+                };
+                match service {
                     Some(service) => service,
                     None => continue,
                 }
@@ -109,24 +123,34 @@ impl<H> Hierarchy<H> {
         }
     }
 
+    /// Keeps the code for a class's other seats out of the usual loop.
+    #[inline(never)]
+    fn serve_on_terms(
+        &mut self,
+        class: ClassId,
+        place: (u32, Turn),
+        allowed: u32,
+        release: &mut Release<H, impl FnMut(Departure<H>)>,
+    ) -> Option<Service> {
+        // A minimum is checked after each packet.
+        let (seating, allowed) = match self.lent_seat(class, place.0) {
+            Some(index) => (Seating::Lent(index), allowed),
+            None => (Seating::Minimum, 0),
+        };
+        self.serve_class(class, seating, place, allowed, release)
+    }
+
     /// Gives a class the turn that it won in the band `seated`. `None` if it was not ready, and
     /// only gave up the seat.
     #[inline(always)]
     fn serve_class(
         &mut self,
         class: ClassId,
+        seating: Seating,
         (seated, Turn { flow, bytes: turn }): (u32, Turn),
         allowed: u32,
         release: &mut Release<H, impl FnMut(Departure<H>)>,
     ) -> Option<Service> {
-        let borrows = self.nodes[class.index()].seat.band == seated;
-        let lent = (!borrows).then(|| self.lent_seat(class, seated)).flatten();
-        // A minimum is checked after each packet.
-        let turn = if borrows || lent.is_some() {
-            turn.min(allowed)
-        } else {
-            0
-        };
         let start = release.link.free_at();
 
         let mut node = &mut self.nodes[class.index()];
@@ -140,7 +164,10 @@ impl<H> Hierarchy<H> {
             release.send(packet.0, class, len.get(), false);
             Service::of_queue(len.get(), None)
         } else {
-            let turn = (node.max.grants(start, turn), release.horizon(&self.timers));
+            let turn = (
+                node.max.grants(start, turn.min(allowed)),
+                release.horizon(&self.timers),
+            );
             match &mut self.details[class.index()].body {
                 Body::Fifo { packets, .. } => {
                     release.send_from_fifo((packets, &mut self.pool), turn, |_| class)
@@ -149,7 +176,10 @@ impl<H> Hierarchy<H> {
                     release.send_from_flows((flows, &mut self.pool, &mut self.flows), turn, class)
                 }
                 &mut Body::Family(below) => {
-                    let ring = lent.and_then(|index| self.lent[index].ring);
+                    let ring = match seating {
+                        Seating::Lent(index) => self.lent[index].ring,
+                        _ => None,
+                    };
                     let service = self.serve_family((below, ring), turn.0, release);
                     (node, rest) = (&mut self.nodes[class.index()], State::Blocked);
                     service
@@ -171,19 +201,19 @@ impl<H> Hierarchy<H> {
             }
         }
         node.state = service.next.map_or(rest, |_| State::Ready);
-        if borrows {
-            node.seat.taken = service.next.is_some();
-            self.bands[seated as usize].served(flow, service.bytes, service.next);
-        } else if let Some(index) = lent {
-            self.served_on_loan(index, service);
-        } else {
-            self.served_under_minimum(class, service, (start, now));
+        match seating {
+            Seating::Own => {
+                node.seat.taken = service.next.is_some();
+                self.bands[seated as usize].served(flow, service.bytes, service.next);
+            }
+            Seating::Minimum => self.served_under_minimum(class, service, (start, now)),
+            Seating::Lent(index) => self.served_on_loan(index, service),
         }
         was_ready.then_some(service)
     }
 
     /// Ends a turn that a class had for its minimum, from `start` to `now`.
-    #[inline(never)]
+    #[inline]
     fn served_under_minimum(
         &mut self,
         class: ClassId,
