@@ -2,7 +2,7 @@
 //! one priority.
 
 use crate::algorithm::{Algorithm, Any, Turn};
-use crate::queue::{Capacity, Fifo};
+use crate::queue::{Capacity, Fifo, Size};
 use crate::{ClassId, Kind, Weight};
 
 /// A member that is active while no other is.
@@ -18,7 +18,9 @@ struct Solo {
 #[repr(C, align(64))] // A band with a bypass or a solo member is read from one cache line.
 pub(super) struct Band {
     pub bypass: Fifo,
+    /// What may enter the bypass before it is next empty, and what has.
     pub bypass_holds: Capacity,
+    pub bypassed: Size,
     pub family: u32,
     solo: Option<Solo>,
     /// How many members the algorithm holds active, plus 1 if it must hear of every packet.
@@ -33,6 +35,7 @@ impl Band {
         Self {
             bypass: Fifo::default(),
             bypass_holds: Capacity::new(0, 0),
+            bypassed: Size::default(),
             family,
             solo: None,
             held: kind.counts_packets().into(),
@@ -75,7 +78,7 @@ impl Band {
     /// Whether its bypass takes a packet.
     #[inline(always)]
     pub fn lets_by(&self, len: u32) -> bool {
-        self.is_idle() && self.bypass_holds.holds(self.bypass.size, len)
+        self.is_idle() && self.bypass_holds.holds(self.bypassed, len)
     }
 
     #[inline(always)]

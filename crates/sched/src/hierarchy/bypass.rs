@@ -2,8 +2,9 @@
 //!
 //! On a fast link, most packets find their class empty and within its rates, and no sibling with a
 //! backlog. Such a packet is charged to its class's rates as it comes, and waits in order of
-//! arrival. The first that doesn't fit goes to the algorithm, and none takes the bypass again until
-//! the algorithm is idle. The bypass is served first, so every class stays in order.
+//! arrival. Only so much may enter before the bypass is next empty, or a short standing queue would
+//! escape the weights for ever. The first packet past that goes to the algorithm, and none takes the
+//! bypass again until the algorithm is idle. The bypass is served first, so every class stays in order.
 
 use std::vec::Drain;
 
@@ -91,8 +92,9 @@ fn pass<H>(
         };
         node.max.pass(now, len);
         node.passing += 1;
-        let bypass = &mut bands[seated as usize].bypass;
-        if bypass.push(pool, Stamped::of_class(packet.handle, class), class, len) {
+        let band = &mut bands[seated as usize];
+        band.bypassed.add(len);
+        if (band.bypass).push(pool, Stamped::of_class(packet.handle, class), class, len) {
             return Stop::Opened(seated, len);
         }
     }

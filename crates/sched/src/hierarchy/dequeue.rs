@@ -6,6 +6,7 @@ use super::release::Release;
 use super::{Event, Hierarchy, ROOT, Service};
 use crate::algorithm::{Algorithm, Any, Turn};
 use crate::pace::Pace;
+use crate::queue::Size;
 use crate::{ClassId, Departure, Dropped, Nanos};
 
 /// Which of its seats a class was picked from.
@@ -77,10 +78,15 @@ impl<H> Hierarchy<H> {
             let service = if !band.bypass.size.is_empty() {
                 let turn = (allowed - bytes, release.horizon(&self.timers));
                 let nodes = self.nodes.as_mut_slice();
-                release.send_from_fifo((&mut band.bypass, &mut self.pool), turn, |packet| {
+                let queue = (&mut band.bypass, &mut self.pool);
+                let service = release.send_from_fifo(queue, turn, |packet| {
                     nodes[packet.class().index()].passing -= 1;
                     packet.class()
-                })
+                });
+                if service.emptied {
+                    band.bypassed = Size::default();
+                }
+                service
             } else if let Some((class, turn)) = band.pick() {
                 let Some(node) = self.nodes.get(class.index()) else {
                     band.end_round();

@@ -39,6 +39,15 @@ fn a_bypass_holds_eight_full_frames_and_lasts_a_tenth_of_a_millisecond() {
 }
 
 #[test]
+fn a_standing_queue_that_would_fit_in_it_is_still_shared_by_weight() {
+    let mut link = Link::new(&site(Kind::QfqPlus, GBIT));
+    link.offer(ClassId(1), 500, 3);
+    link.offer(ClassId(2), 500, 3);
+    let bytes = link.saturate(50_000);
+    assert_near(bytes[2] as f64 / bytes[1] as f64, 10.0, 0.01);
+}
+
+#[test]
 fn a_better_priority_goes_ahead_of_it() {
     let mut tree = site(Kind::QfqPlus, GBIT);
     tree.classes[2].priority = 0;
