@@ -24,6 +24,9 @@ const BURST: usize = 32;
 /// [burst](Port::burst).
 const RECEIVE_FRAMES: usize = 256;
 const RECEIVE_BYTES: usize = 1 << 20;
+/// In place of that, if the port can send more than that at once. So many short frames still take
+/// the scheduler's bypass.
+const FAST_FRAMES: usize = 128;
 
 /// Sending this many bytes takes about a vacation, so more will have come by then. A sleep on top
 /// would leave TCP waiting while a core is idle.
@@ -69,6 +72,8 @@ pub(super) struct Leg {
     queues: Vec<usize>,
     intake: Intake,
     frames: Vec<Frame>,
+    /// How many frames one poll receives.
+    most_frames: usize,
     /// When it next needs the outlet, if nothing arrives. Whoever scanned last knows best.
     due: Option<u64>,
     pulse: Option<Pulse>,
@@ -82,6 +87,10 @@ impl Leg {
     pub fn new(way: Arc<Way>, queues: Vec<usize>, intake: Intake) -> Self {
         Self {
             pulse: Pulse::start(&way.from, &queues, clock::now()),
+            most_frames: match way.to.burst() > RECEIVE_FRAMES {
+                true => FAST_FRAMES,
+                false => RECEIVE_FRAMES,
+            },
             way,
             queues,
             intake,
@@ -150,7 +159,7 @@ impl Leg {
                     bytes += frame.len();
                 }
                 self.intake.accept(Nanos(now), &mut self.frames);
-                if self.intake.waiting() >= RECEIVE_FRAMES || bytes >= RECEIVE_BYTES {
+                if self.intake.waiting() >= self.most_frames || bytes >= RECEIVE_BYTES {
                     self.queues.rotate_left(served + 1);
                     return Ok(Polled {
                         packets,
@@ -180,12 +189,17 @@ impl Leg {
             return Ok(false);
         };
         // Read under the lock, so that the lane's time never runs backwards.
-        let now = clock::now();
+        let mut now = clock::now();
         if self.has_lapsed(now) {
             return Ok(true);
         }
         let port = &*self.way.to;
         let entered = outlet.entered() + self.intake.waiting() as u64;
+        if self.intake.waiting() >= BURST {
+            // On a fast link they fall due while they are queued, and need not wait for the next poll.
+            outlet.scan_with(Nanos(now), &mut self.intake, 0);
+            now = clock::now();
+        }
         outlet.scan_with(Nanos(now), &mut self.intake, port.burst());
         outlet.send(port, 0)?;
         let has_errand = self.way.tray.serve(&mut outlet);
