@@ -77,8 +77,10 @@ pub(crate) struct Pool<T> {
     pub(super) chunks: Vec<Chunk<T>>,
     /// A stack, so that a light load keeps reusing the few chunks that are in the cache.
     pub(super) free: Vec<u32>,
+    /// What it holds, on top of `empty`, which is its capacity. That saves each packet an addition.
     pub(super) fill: Size,
-    whole: Capacity,
+    empty: Size,
+    /// Half of the capacity, for `fill` as it stands.
     half: Capacity,
     pub(super) most_bytes: u64,
 }
@@ -87,25 +89,27 @@ impl<T> Pool<T> {
     /// Reserves all the memory that it can need, and touches none of it.
     pub fn new(limits: Limits) -> Self {
         let most_bytes = limits.bytes.min(Limits::MAX_BYTES);
+        let Capacity(whole) = Capacity::new(limits.packets, most_bytes);
+        let Capacity(half) = Capacity::new(limits.packets / 2, most_bytes / 2);
         let chunks = limits.packets as usize;
         Self {
             chunks: Vec::with_capacity(chunks),
             free: Vec::with_capacity(chunks),
-            fill: Size::default(),
-            whole: Capacity::new(limits.packets, most_bytes),
-            half: Capacity::new(limits.packets / 2, most_bytes / 2),
+            fill: Size(whole),
+            empty: Size(whole),
+            half: Capacity(half - whole),
             most_bytes,
         }
     }
 
     #[inline]
     pub fn len(&self) -> usize {
-        self.fill.packets() as usize
+        Size(self.fill.0 - self.empty.0).packets() as usize
     }
 
     #[inline(always)]
     pub fn has_room(&self, len: u32) -> bool {
-        self.whole.holds(self.fill, len)
+        Capacity(0).holds(self.fill, len)
     }
 
     /// Whether one more packet leaves it at least half empty.
