@@ -221,7 +221,8 @@ fn bounds_gives_the_papers_example_plus_the_control_classs_part() {
         value("lag_ns")
     };
     // The control class's burst delays both alike, and its cap leaves 99% of the link.
-    let gap = (lag("drr") - lag("qfq")) * 0.99;
+    // DRR also has a bypass, of eight full frames.
+    let gap = (lag("drr") - lag("qfq")) * 0.99 - 8.0 * 1538.0 * 0.8;
     assert!((gap / (271_200.0 - 14_400.0) - 1.0).abs() < 0.03, "{gap}");
 }
 
