@@ -129,7 +129,12 @@ impl Tree {
             };
             if let minimum @ 1.. = minimums[id.index()].granted {
                 let first = families.share(own, services[own], MINIMUMS, minimum);
-                service = service + first.within(meter(minimum));
+                let mut paying = meter(minimum);
+                if class.delegates {
+                    // Its children may have drawn on it ahead of time.
+                    paying.debt += families.claims[&family(Some(id))][MINIMUMS].burst;
+                }
+                service = service + first.within(paying);
             }
             let max = class.max.map(|max| meter(max.bits_per_second()));
             services.push(max.map_or(service, |max| service.within(max)));

@@ -62,6 +62,7 @@ impl<H> Hierarchy<H> {
             details: Vec::with_capacity(tree.classes.len()),
             terms: Vec::new(),
             lent: Vec::new(),
+            assured: 0,
             families: Vec::new(),
             bands: Vec::new(),
             timers: Timers::with_capacity(timers),

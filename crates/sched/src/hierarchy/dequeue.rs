@@ -14,8 +14,8 @@ use crate::{ClassId, Departure, Dropped, Nanos};
 enum Seating {
     Own,
     Minimum,
-    /// An index of `Hierarchy::lent`.
-    Lent(usize),
+    /// An index of `Hierarchy::lent`, and `Hierarchy::assured` as the turn began.
+    Lent(usize, u32),
 }
 
 impl<H> Hierarchy<H> {
@@ -140,7 +140,7 @@ impl<H> Hierarchy<H> {
     ) -> Option<Service> {
         // A minimum is checked after each packet.
         let (seating, allowed) = match self.lent_seat(class, place.0) {
-            Some(index) => (Seating::Lent(index), allowed),
+            Some(index) => (Seating::Lent(index, self.assured), allowed),
             None => (Seating::Minimum, 0),
         };
         self.serve_class(class, seating, place, allowed, release)
@@ -183,7 +183,7 @@ impl<H> Hierarchy<H> {
                 }
                 &mut Body::Family(below) => {
                     let ring = match seating {
-                        Seating::Lent(index) => self.lent[index].ring,
+                        Seating::Lent(index, _) => self.lent[index].ring,
                         _ => None,
                     };
                     let service = self.serve_family((below, ring), turn.0, release);
@@ -213,7 +213,10 @@ impl<H> Hierarchy<H> {
                 self.bands[seated as usize].served(flow, service.bytes, service.next);
             }
             Seating::Minimum => self.served_under_minimum(class, service, (start, now)),
-            Seating::Lent(index) => self.served_on_loan(index, service),
+            Seating::Lent(index, before) => {
+                let assured = self.assure(class, (index, before), service.bytes, start);
+                self.served_on_loan(index, service, assured);
+            }
         }
         was_ready.then_some(service)
     }

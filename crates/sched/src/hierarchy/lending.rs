@@ -11,7 +11,7 @@ use super::{Hierarchy, Service};
 use crate::packet::FULL_FRAME;
 use crate::rivals::{Contests, MINIMUMS};
 use crate::tree::family;
-use crate::{Class, ClassId, Kind, Weight};
+use crate::{Class, ClassId, Kind, Nanos, Weight};
 
 /// The first member of a ring, which stands for the end of a round. It is active while any other
 /// is, and has the lender's smallest weight, which gives all of the lender's rings one quantum.
@@ -118,12 +118,39 @@ impl<H> Hierarchy<H> {
         seats.find(|&index| self.lent[index].seat.band == band)
     }
 
-    /// Ends a turn that was had by one of these seats.
+    /// Of the bytes that a class sent by one of these seats, charges to its minimum those that a
+    /// minimum at or below it allowed, and returns how many. Otherwise a child could borrow its way
+    /// to its maximum, and leave its minimum for the parent to lend to others.
+    #[inline]
+    pub(super) fn assure(
+        &mut self,
+        class: ClassId,
+        (index, before): (usize, u32),
+        bytes: u32,
+        start: Nanos,
+    ) -> u32 {
+        let guarantee = self.terms[class.index()].guarantee.as_mut();
+        let meter = guarantee.map(|it| &mut it.meter);
+        let assured = match (self.lent[index].ring, &meter) {
+            (Some(_), _) => self.assured.wrapping_sub(before),
+            (None, Some(meter)) if meter.allows(start) => {
+                meter.grants(start, bytes).max(FULL_FRAME).min(bytes)
+            }
+            _ => 0,
+        };
+        if let Some(meter) = meter.filter(|_| assured > 0) {
+            meter.charge(start, assured);
+        }
+        self.assured = before.wrapping_add(assured);
+        assured
+    }
+
+    /// Ends a turn that was had by one of these seats. The `assured` bytes were not borrowed.
     #[inline(never)]
-    pub(super) fn served_on_loan(&mut self, index: usize, service: Service) {
+    pub(super) fn served_on_loan(&mut self, index: usize, service: Service, assured: u32) {
         let lent = &mut self.lent[index];
         let (bytes, next) = match lent.ring {
-            None => (service.bytes, service.next),
+            None => (service.bytes - assured, service.next),
             Some(ring) => {
                 let stays = service.next.is_some() && !self.bands[ring as usize].is_idle();
                 let bytes = if service.ends_round { TURN_ENDS } else { 0 };

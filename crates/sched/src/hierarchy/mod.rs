@@ -67,6 +67,8 @@ pub(crate) struct Hierarchy<H> {
     details: Vec<Detail>,
     terms: Vec<Terms>,
     lent: Vec<Lent>,
+    /// Counts, and wraps, the bytes that went by a lent seat but within a minimum.
+    assured: u32,
     families: Vec<Family>,
     bands: Vec<Band>,
     timers: Timers<Event>,

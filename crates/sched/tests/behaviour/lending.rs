@@ -97,6 +97,25 @@ fn a_light_leaf_passes_none_of_its_weight_to_its_sibling() {
 }
 
 #[test]
+fn a_leaf_at_its_maximum_has_used_its_minimum_too() {
+    let mut tree = flat(Kind::QfqPlus, BITS, &[1, 1]);
+    tree.classes.iter_mut().for_each(|it| it.delegates = true);
+    for (parent, priority) in [(0, 0), (0, 2), (1, 1), (1, 2)] {
+        tree.add(Class {
+            parent: Some(ClassId(parent)),
+            min: Some(rate(1_000_000)),
+            max: (priority == 0).then(|| rate(4_000_000)),
+            priority,
+            ..Class::default()
+        });
+    }
+    let rates = measure(&tree, &[0.0, 0.0, 2e7, 2e7, 2e7, 2e7], &[500; 6]);
+    for (rate, wanted) in rates[2..].iter().zip([4e6, 1e6, 14e6, 1e6]) {
+        assert_near(*rate, wanted, 0.005);
+    }
+}
+
+#[test]
 fn a_class_without_children_cannot_delegate() {
     let mut tree = flat(Kind::QfqPlus, BITS, &[1, 1]);
     tree.classes[1].delegates = true;
