@@ -195,7 +195,7 @@ impl Leg {
         }
         let port = &*self.way.to;
         let entered = outlet.entered() + self.intake.waiting() as u64;
-        if self.intake.waiting() >= BURST {
+        if self.intake.waiting() >= BURST && !outlet.is_moving() {
             // On a fast link they fall due while they are queued, and need not wait for the next poll.
             outlet.scan_with(Nanos(now), &mut self.intake, 0);
             now = clock::now();

@@ -162,8 +162,9 @@ impl Outlet {
         }
     }
 
+    /// Whether each scan also moves a slice of the backlog.
     #[inline]
-    pub(super) fn is_moving(&self) -> bool {
+    pub(crate) fn is_moving(&self) -> bool {
         (self.handover.as_ref()).is_some_and(|it| it.sorter.is_some())
     }
 
