@@ -1,10 +1,15 @@
 //! The tree of depth one: FIFOs that share the link by weight, and pay for nothing else.
 
+use prefetch_index::prefetch_index;
+
 use crate::algorithm::{Algorithm, Any, Turn, with_algorithm};
 use crate::pace::Pace;
-use crate::packet::{FULL_FRAME, planned_len};
+use crate::packet::{FULL_FRAME, STAGE, planned_len};
 use crate::queue::{Fifo, Overflow, Pool, Queues, Size};
 use crate::{Cause, ClassId, Departure, Dropped, MAX_LEN, Nanos, Packet, Queue, Tree, Weight};
+
+/// Up to this many classes, copying packets aside to prefetch for them costs more than it saves.
+const CACHED_CLASSES: usize = 1 << 18;
 
 #[derive(Clone, Copy, Default)]
 struct Leaf {
@@ -19,6 +24,7 @@ pub(crate) struct Flat<H> {
     algorithm: Any,
     leaves: Vec<Leaf>,
     pool: Pool<H>,
+    arriving: Vec<Packet<H>>,
     overflow: Overflow,
     /// Set while it inherits packets.
     pub ignores_limits: bool,
@@ -30,6 +36,7 @@ impl<H> Flat<H> {
             algorithm: Any::new(tree.algorithm),
             leaves: Vec::with_capacity(tree.classes.len()),
             pool: Pool::new(tree.limits),
+            arriving: Vec::with_capacity(STAGE),
             overflow: Overflow::default(),
             ignores_limits: false,
         };
@@ -83,6 +90,41 @@ impl<H> Flat<H> {
 
     #[inline]
     pub fn enqueue(
+        &mut self,
+        packets: impl Iterator<Item = Packet<H>>,
+        dropped: &mut Vec<Dropped<H>>,
+    ) {
+        if self.leaves.len() <= CACHED_CLASSES {
+            self.queue_all(packets, dropped);
+        } else {
+            self.queue_in_stages(packets, dropped);
+        }
+    }
+
+    /// Short loops that write nothing let the cache misses of many packets overlap.
+    #[inline(never)]
+    fn queue_in_stages(
+        &mut self,
+        mut packets: impl Iterator<Item = Packet<H>>,
+        dropped: &mut Vec<Dropped<H>>,
+    ) {
+        let (mut arriving, mut more) = (std::mem::take(&mut self.arriving), true);
+        while more {
+            arriving.extend(packets.by_ref().take(STAGE));
+            more = arriving.len() == STAGE;
+            for packet in &arriving {
+                prefetch_index(&self.leaves, packet.class.index());
+            }
+            for packet in &arriving {
+                self.algorithm.prefetch(packet.class.0);
+            }
+            self.queue_all(arriving.drain(..), dropped);
+        }
+        self.arriving = arriving;
+    }
+
+    #[inline]
+    fn queue_all(
         &mut self,
         mut packets: impl Iterator<Item = Packet<H>>,
         dropped: &mut Vec<Dropped<H>>,

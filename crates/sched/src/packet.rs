@@ -10,6 +10,9 @@ pub const MAX_LEN: u32 = (1 << 20) - 1;
 /// sends a larger one.
 pub(crate) const FULL_FRAME: u32 = 1538;
 
+/// How many arriving packets have their classes fetched into the cache together.
+pub(crate) const STAGE: usize = 64;
+
 /// The largest packet that an algorithm plans for once it has seen one of `len` bytes. Powers of
 /// two keep a flow from changing its plan more than ten times.
 pub(crate) fn planned_len(len: u32) -> u32 {

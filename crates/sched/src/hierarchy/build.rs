@@ -1,11 +1,12 @@
 //! Lays a [`Tree`] out as families, bands and nodes, and changes it while it runs.
 
+use super::Hierarchy;
 use super::band::Band;
 use super::meter::Meter;
 use super::node::{Body, Detail, Family, Guarantee, Node, Seat, State, Terms};
 use super::timers::Timers;
-use super::{Hierarchy, STAGE};
 use crate::bounds::{self, allowance_time, allowances};
+use crate::packet::STAGE;
 use crate::queue::{Capacity, FlowQueue, FlowTable, Overflow, Pool};
 use crate::rivals::{Contests, MINIMUMS, PRECEDENCES};
 use crate::tree::{self, Minimum, Queue};

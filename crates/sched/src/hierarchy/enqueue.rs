@@ -4,10 +4,10 @@ use std::num::NonZeroU32;
 
 use prefetch_index::prefetch_index;
 
+use super::Hierarchy;
 use super::node::{Body, Lone, State};
-use super::{Hierarchy, STAGE};
 use crate::algorithm::{Algorithm, Any};
-use crate::packet::{FULL_FRAME, planned_len};
+use crate::packet::{FULL_FRAME, STAGE, planned_len};
 use crate::queue::{Overflow, Pool, Queues, Size, Stamped};
 use crate::{Cause, ClassId, Dropped, MAX_LEN, Nanos, Packet};
 

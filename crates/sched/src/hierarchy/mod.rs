@@ -25,9 +25,6 @@ use crate::algorithm::Any;
 use crate::queue::{FlowTable, Overflow, Pool, Stamped};
 use crate::{ClassId, Nanos, Packet};
 
-/// How many arriving packets have their classes fetched into the cache together.
-const STAGE: usize = 64;
-
 /// The family of the link's children.
 const ROOT: u32 = 0;
 

@@ -1,6 +1,8 @@
 //! Each algorithm on a flat link, against the fluid model and its published bound.
 
-use fairwire_sched::{Algorithm, ClassId, Kind, MAX_LEN, Turn, Weight, bounds};
+use fairwire_sched::{
+    Algorithm, ClassId, Kind, MAX_LEN, Nanos, Packet, Scheduler, Turn, Weight, bounds,
+};
 use proptest::prelude::*;
 
 use crate::fluid;
@@ -196,5 +198,19 @@ fn a_custom_algorithm_decides_flat_and_in_a_tree() {
             link.sent.iter().map(|p| p.class.0).collect::<Vec<_>>(),
             [2, 2, 1, 1, 0, 0]
         );
+    }
+}
+
+#[test]
+fn a_large_flat_tree_queues_bursts_of_any_length() {
+    const CLASSES: u32 = 270_000;
+    let tree = flat(Kind::QfqPlus, 1_000_000_000, &vec![1; CLASSES as usize]);
+    let mut scheduler = Scheduler::new(&tree).unwrap();
+    for count in [1, 64, 65, 200] {
+        let packet = |n: u32| Packet::new(n, ClassId(CLASSES - 700 * n), 100);
+        let (before, mut dropped) = (scheduler.len(), Vec::new());
+        scheduler.enqueue(Nanos(0), (0..count).map(packet), &mut dropped);
+        assert_eq!(scheduler.len() - before, count as usize - 1);
+        assert_eq!(Vec::from_iter(dropped.iter().map(|it| it.handle)), [0]);
     }
 }
