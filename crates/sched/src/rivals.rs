@@ -1,6 +1,6 @@
 //! Who competes with whom, and in which order a family's bands are served.
 
-use std::collections::HashMap;
+use std::ops::{Index, IndexMut};
 
 use crate::tree::family;
 use crate::{Class, ClassId, Tree};
@@ -52,9 +52,45 @@ impl Rivals {
     }
 }
 
-/// For some families, by their numbers, the rivals of each precedence. A class that delegates
-/// counts as the rivals below it.
-pub(crate) type Contests = HashMap<usize, [Rivals; PRECEDENCES]>;
+/// A value for each precedence of some families, by the family's number.
+#[derive(Default)]
+pub(crate) struct Bands<T> {
+    places: Vec<Option<u32>>,
+    values: Vec<[T; PRECEDENCES]>,
+}
+
+impl<T: Copy + Default> Bands<T> {
+    pub fn is_empty(&self) -> bool {
+        self.values.is_empty()
+    }
+
+    pub fn get(&self, family: usize) -> Option<&[T; PRECEDENCES]> {
+        Some(&self.values[(*self.places.get(family)?)? as usize])
+    }
+}
+
+impl<T: Copy + Default> Index<usize> for Bands<T> {
+    type Output = [T; PRECEDENCES];
+
+    fn index(&self, family: usize) -> &Self::Output {
+        self.get(family).expect("the family was added")
+    }
+}
+
+/// Adds the family if it is new.
+impl<T: Copy + Default> IndexMut<usize> for Bands<T> {
+    fn index_mut(&mut self, family: usize) -> &mut Self::Output {
+        self.places.resize(self.places.len().max(family + 1), None);
+        let place = self.places[family].get_or_insert_with(|| {
+            self.values.push(Default::default());
+            self.values.len() as u32 - 1
+        });
+        &mut self.values[*place as usize]
+    }
+}
+
+/// A class that delegates counts as the rivals below it.
+pub(crate) type Contests = Bands<Rivals>;
 
 impl Tree {
     /// The contests of every family.
@@ -69,15 +105,14 @@ impl Tree {
     }
 
     fn count_rivals(&self, families: impl Iterator<Item = usize>) -> Contests {
-        let mut contests = Contests::new();
-        for family in families {
-            contests.entry(family).or_default();
-        }
+        let mut contests = Contests::default();
+        families.for_each(|family| contests[family] = Default::default());
         for (id, class) in self.ids().zip(&self.classes).rev() {
-            let below = class.delegates.then(|| contests[&family(Some(id))]);
-            let Some(bands) = contests.get_mut(&family(class.parent)) else {
+            if contests.get(family(class.parent)).is_none() {
                 continue;
-            };
+            }
+            let below = class.delegates.then(|| contests[family(Some(id))]);
+            let bands = &mut contests[family(class.parent)];
             match below {
                 Some(below) => (bands.iter_mut().zip(below)).for_each(|(own, it)| own.merge(it)),
                 None => bands[class.precedence()].add(class.weight.get().into()),

@@ -28,9 +28,9 @@ pub(crate) fn allowances(tree: &Tree) -> Vec<u64> {
     for (id, class) in tree.ids().zip(&tree.classes) {
         let (own, weight) = (family(class.parent), u64::from(class.weight.get()));
         let (inherited, lender) = above[own];
-        let quantum = match contests.get(&lender) {
+        let quantum = match contests.get(lender) {
             Some(top) if class.delegates => {
-                let bands = top.iter().zip(contests[&family(Some(id))]);
+                let bands = top.iter().zip(contests[family(Some(id))]);
                 let quanta = bands.map(|(top, below)| below.weights.div_ceil(top.smallest.max(1)));
                 quanta.max().unwrap_or(0)
             }

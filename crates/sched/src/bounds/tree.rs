@@ -7,7 +7,7 @@ use super::service::{Claim, Service};
 use super::{AMONG_MINIMUMS, Bound};
 use crate::hierarchy::EARLY;
 use crate::packet::planned_len;
-use crate::rivals::{Contests, MINIMUMS, PRECEDENCES};
+use crate::rivals::{Bands, Contests, MINIMUMS, PRECEDENCES};
 use crate::tree::family;
 use crate::{Class, ClassId, Kind, MAX_LEN, Minimum, Nanos, Rate, Tree};
 
@@ -19,7 +19,7 @@ fn bytes_per_second(bits_per_second: u64) -> f64 {
 struct Families {
     contests: Contests,
     /// The most that each band takes.
-    claims: HashMap<usize, [Claim; PRECEDENCES]>,
+    claims: Bands<Claim>,
     algorithms: Vec<Kind>,
     bypasses: Vec<u32>,
     largest: f64,
@@ -29,7 +29,7 @@ impl Families {
     fn new(tree: &Tree, minimums: &[Minimum], largest: f64) -> Self {
         let mut families = Self {
             contests: tree.contests(),
-            claims: HashMap::new(),
+            claims: Bands::default(),
             algorithms: tree.algorithms(),
             bypasses: tree.bypasses(),
             largest,
@@ -58,16 +58,16 @@ impl Families {
             (max, _) => claim(max.unwrap_or(Rate::MAX).bits_per_second(), class.max_burst),
         };
         let assured = (minimum > 0).then(|| claim(minimum, class.min_burst));
-        let claims = self.claims.entry(own).or_default();
+        let claims = &mut self.claims[own];
         if let Some(assured) = assured {
-            self.contests.entry(own).or_default()[MINIMUMS].add(minimum);
+            self.contests[own][MINIMUMS].add(minimum);
             claims[MINIMUMS].add(assured);
             if !class.express && !class.delegates {
                 borrowed.rate -= assured.rate;
             }
         }
         if class.delegates {
-            let below = claims.iter_mut().zip(self.contests[&family(Some(id))]);
+            let below = claims.iter_mut().zip(self.contests[family(Some(id))]);
             (below.filter(|(_, rivals)| rivals.count > 0)).for_each(|(it, _)| it.add(borrowed));
         } else {
             claims[class.precedence()].add(borrowed);
@@ -76,7 +76,7 @@ impl Families {
 
     /// What a member of one band gets, of the service that its family has.
     fn share(&self, family: usize, service: Service, precedence: usize, weight: u64) -> Service {
-        let earlier = self.claims[&family][..precedence].iter();
+        let earlier = self.claims[family][..precedence].iter();
         let mut left = earlier.fold(service, |left, &claim| left.after(claim));
         left.debt += f64::from(self.bypasses[family]);
         let kind = match precedence {
@@ -85,7 +85,7 @@ impl Families {
         };
         left.share(
             weight,
-            self.contests[&family][precedence],
+            self.contests[family][precedence],
             kind,
             self.largest,
         )
@@ -93,7 +93,7 @@ impl Families {
 
     /// The same for each unit of weight, in every band of a family that DRR orders.
     fn unit_shares(&self, family: usize, service: Service) -> [Service; PRECEDENCES] {
-        std::array::from_fn(|precedence| match self.contests[&family][precedence] {
+        std::array::from_fn(|precedence| match self.contests[family][precedence] {
             rivals if rivals.count == 0 => Service::default(),
             rivals => (self.share(family, service, precedence, rivals.smallest))
                 .times(1.0 / rivals.smallest as f64),
@@ -119,10 +119,10 @@ impl Tree {
 
         // Both by family. Below a class that delegates, all that a unit of weight can borrow.
         let mut services = vec![link];
-        let mut loans: HashMap<usize, [Service; PRECEDENCES]> = HashMap::new();
+        let mut loans = Bands::<Service>::default();
         for (id, class) in self.ids().zip(&self.classes) {
             let (own, weight) = (family(class.parent), class.weight.get());
-            let mut service = match loans.get(&own) {
+            let mut service = match loans.get(own) {
                 _ if class.delegates => Service::default(),
                 Some(units) => units[class.precedence()].times(weight.into()),
                 None => families.share(own, services[own], class.precedence(), weight.into()),
@@ -132,7 +132,7 @@ impl Tree {
                 let mut paying = meter(minimum);
                 if class.delegates {
                     // Its children may have drawn on it ahead of time.
-                    paying.debt += families.claims[&family(Some(id))][MINIMUMS].burst;
+                    paying.debt += families.claims[family(Some(id))][MINIMUMS].burst;
                 }
                 service = service + first.within(paying);
             }
@@ -141,7 +141,7 @@ impl Tree {
 
             if class.delegates {
                 let below = family(Some(id));
-                let lent = loans.get(&own).copied();
+                let lent = loans.get(own).copied();
                 let lent = lent.unwrap_or_else(|| families.unit_shares(own, services[own]));
                 let mut units = families.unit_shares(below, services[below]);
                 let caps = max.map(|max| families.unit_shares(below, max));
@@ -155,7 +155,7 @@ impl Tree {
                         };
                     *unit = caps.map_or(*unit, |caps| unit.within(caps[precedence]));
                 }
-                loans.insert(below, units);
+                loans[below] = units;
             }
         }
 
@@ -169,7 +169,7 @@ impl Tree {
         let mut weakest: HashMap<ClassId, Bound> = HashMap::new();
         for (id, &Class { parent, .. }) in self.ids().zip(&self.classes).rev() {
             let bound = &mut bounds[id.index()];
-            if let Some(child) = weakest.remove(&id).filter(|_| bound.rate == 0) {
+            if let Some(child) = (bound.rate == 0).then(|| weakest.remove(&id)).flatten() {
                 *bound = child;
             }
             if let Some(parent) = parent.filter(|it| self.classes[it.index()].delegates) {

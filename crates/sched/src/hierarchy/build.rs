@@ -40,9 +40,9 @@ impl Plan {
                 plan.shortfall = plan.shortfall.max(256_u32.saturating_sub(limit) as u8);
             }
         }
-        for (&family, bands) in contests {
-            for (precedence, rivals) in bands.iter().enumerate() {
-                plans[family].precedences |= u16::from(rivals.count > 0) << precedence;
+        for (family, plan) in plans.iter_mut().enumerate() {
+            for (precedence, rivals) in contests.get(family).into_iter().flatten().enumerate() {
+                plan.precedences |= u16::from(rivals.count > 0) << precedence;
             }
         }
         plans

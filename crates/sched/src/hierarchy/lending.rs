@@ -47,8 +47,8 @@ impl<H> Hierarchy<H> {
         });
         let mut places: Vec<(u32, usize, Weight, bool)> = rings.collect();
         if class.delegates {
-            let below = &contests[&family(Some(id))];
-            let rivals = contests[&family(class.parent)].iter().enumerate();
+            let below = &contests[family(Some(id))];
+            let rivals = contests[family(class.parent)].iter().enumerate();
             for (precedence, rivals) in rivals.filter(|&(at, it)| at != MINIMUMS && it.count > 0) {
                 let smallest = Weight::new(rivals.smallest as u32).unwrap_or_default();
                 places.push((band_of(precedence), precedence, smallest, false));
