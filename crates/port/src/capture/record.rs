@@ -74,7 +74,7 @@ pub struct Record<'a> {
     pub link: LinkType,
     /// The bytes that were captured.
     pub data: &'a [u8],
-    /// The packet's original length, which is at least that of `data`.
+    /// The packet's original length, which is at least that of `data`, and at least 1.
     pub len: u32,
 }
 
@@ -107,7 +107,8 @@ impl<'a> Record<'a> {
             time,
             link: LinkType::from_number(framing.link)?,
             data: &data[..data.len().min(len as usize)],
-            len,
+            // Written out again, an empty packet could be all zeros, which is how a damaged file ends.
+            len: len.max(1),
         })
     }
 

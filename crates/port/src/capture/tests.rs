@@ -249,3 +249,19 @@ fn every_link_type_becomes_ethernet_and_is_written_back_as_it_was() {
         assert_eq!(written(LinkType::Ethernet), [converted]);
     }
 }
+
+#[test]
+fn an_empty_packet_at_time_zero_can_be_written_and_read_again() {
+    let framing = super::record::Framing {
+        link: LinkType::Ethernet as u16,
+        checksum: 0,
+    };
+    let empty = Record::new(0, framing, &[], 0).unwrap();
+    let mut file = Vec::new();
+    let mut writer = Writer::new(&mut file, empty.link).unwrap();
+    (writer.write(0, &empty.link_header(), empty.data, empty.len)).unwrap();
+    writer.finish().unwrap();
+    let reader = Reader::new(&file[..]).unwrap();
+    let first = reader.for_each(|record| ControlFlow::Break(record == empty));
+    assert_eq!(first.unwrap(), ControlFlow::Break(true));
+}
